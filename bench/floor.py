@@ -9,21 +9,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from rayservice.clients.api import Api
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.credentials import Connection
-from rayservice.clients.errors import PodUnreachable
-from rayservice.clients.ray import Ray
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.credentials import Connection
+from rayservice.clients.ray.client import Ray
+from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
 from rayservice.manifests.routing import lasting_objects
+from rayservice.model.fields import Document
+from rayservice.model.resolved import Service
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.load import load_service
-from rayservice.spec.service import Service
-from rayservice.status.observations import Pod
+from rayservice.state import names
+from rayservice.state.errors import PodUnreachable
+from rayservice.state.observations import Pod
 from tests.stack.harness import Stack
 
 from .timeline import Timeline

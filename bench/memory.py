@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rayservice.pod import protocol
-from rayservice.spec import names
+from rayservice.state import names
 
 from .table import Row, spread, verdict
 from .workbench import Workbench

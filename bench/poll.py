@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator
 
+from rayservice.health import findings
 from rayservice.rollout.observe import observe
-from rayservice.spec import names
-from rayservice.status import findings
-from rayservice.status.observations import Snapshot
+from rayservice.state import names
+from rayservice.state.observations import Snapshot
 
 from .simulated import APPLICATION, GENERATION, Simulation
 from .table import Row, compared

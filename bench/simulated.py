@@ -4,18 +4,18 @@ import base64
 import json
 from typing import cast
 
-from rayservice.clients.api import Api
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.ray import Ray
-from rayservice.clients.tunnel import Tunnel
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.tunnel import Tunnel
+from rayservice.clients.ray.client import Ray
+from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
+from rayservice.model.fields import Document
+from rayservice.model.groups import HEAD_GROUP
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import HEAD_GROUP
-from rayservice.spec.load import load_service
-from rayservice.status.observations import Pod
+from rayservice.state import names
+from rayservice.state.observations import Pod
 from testbed.layout import CHECKOUT
 
 GENERATION = "shop-0123abcd"

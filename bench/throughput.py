@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 
-from rayservice.clients.api import Api
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.credentials import Connection
-from rayservice.clients.ray import Ray
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.credentials import Connection
+from rayservice.clients.ray.client import Ray
+from rayservice.model.groups import ray_container
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.groups import ray_container
+from rayservice.state import names
 from testbed.load import Client
 from tests.stack.harness import Stack
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
-from rayservice.spec import names
-from rayservice.spec.fields import Document
+from rayservice.model.fields import Document
+from rayservice.state import names
 
 _PATIENCE = 120
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from rayservice.spec.fields import Document
+from rayservice.model.fields import Document
 from testbed.load import Result
 from tests.stack.harness import Stack
 

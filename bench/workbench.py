@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rayservice.spec.fields import Document
+from rayservice.model.fields import Document
 from testbed.load import Result
 from tests.stack import configs
 from tests.stack.harness import Command, Stack

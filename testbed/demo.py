@@ -18,7 +18,7 @@ from typing import Any
 
 import yaml
 
-from rayservice.spec.names import PROGRESS_TYPES
+from rayservice.state.names import PROGRESS_TYPES
 
 from . import load
 from .layout import CHECKOUT

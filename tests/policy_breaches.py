@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rayservice.spec.documents import read_yaml
+from rayservice.config.documents import read_yaml
 
 _ONE_REPLICA = {"import_path": "calc:app", "deployments": [{"name": "Calculator", "num_replicas": 1}]}
 

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 def generated() -> dict[str, str]:
     return {
-        "components/rayservice/spec/shapes/kubernetes.json": kubernetes_table.render(),
+        "components/rayservice/config/schema/kubernetes.json": kubernetes_table.render(),
         "components/rayservice/component/args.py": python_args.render(),
         "docs/stack.schema.json": json_schema.render(),
         "docs/config.md": reference.render((ROOT / "docs/config.md").read_text()),

@@ -2,10 +2,10 @@
 
 import json
 
-from rayservice.spec.shapes import bare
-from rayservice.spec.shapes.config import SECTIONS, TABLE, foreign_kind
-from rayservice.spec.shapes.scalars import ANY, adapter
-from rayservice.spec.stack_file import DEFAULTS, SERVICES
+from rayservice.config.schema import bare
+from rayservice.config.schema.config import SECTIONS, TABLE, foreign_kind
+from rayservice.config.schema.scalars import ANY, adapter
+from rayservice.config.stack_file import DEFAULTS, SERVICES
 
 from .sections import ROOT, SHORT_FORMS, Schema, element_of, sections
 

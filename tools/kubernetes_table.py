@@ -5,7 +5,7 @@ import re
 
 from kubernetes import client
 
-from rayservice.spec.merge import MERGE_KEYS
+from rayservice.model.merge import MERGE_KEYS
 
 _ROOTS = ("V1PodTemplateSpec", "V1ServiceSpec", "V1IngressSpec", "V1NetworkPolicyPeer")
 _SCALARS = {"str": "text", "datetime": "text", "int": "int", "bool": "bool", "object": "intOrText"}

@@ -6,7 +6,7 @@ from pydantic.alias_generators import to_snake
 
 from .sections import ROOT, SHORT_FORMS, Schema, element_of, section_in, sections
 
-_HEADER = '''"""The arguments of `RayService`. Written by `python -m tools` from spec/model.py."""
+_HEADER = '''"""The arguments of `RayService`. Written by `python -m tools` from model/spec.py."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict

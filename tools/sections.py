@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from rayservice.spec.model import ServiceSpec
+from rayservice.model.spec import ServiceSpec
 
 Schema = dict[str, Any]
 

@@ -2,7 +2,7 @@
 
 import os
 
-from rayservice.spec.merge import overlay
+from rayservice.model.merge import overlay
 
 QUICK = {"bake": 0, "overlap": 0, "minDrain": 1, "readyTimeout": "5m"}
 # Ray's own bookkeeping takes a quarter of a core for each idle cluster. None of this is on a request's path.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from rayservice.spec.merge import overlay
+from rayservice.model.merge import overlay
 from testbed.load import Client, Load
 from tests.stack.balancer import Balancer
 from tests.stack.configs import WORKER, application, service

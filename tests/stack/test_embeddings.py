@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from rayservice.spec.documents import read_yaml
-from rayservice.spec.merge import overlay
+from rayservice.config.documents import read_yaml
+from rayservice.model.merge import overlay
 from testbed import embeddings
 from testbed.load import Client, Door, Load
 from tests.stack.configs import QUICK, service

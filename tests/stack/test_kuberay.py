@@ -8,13 +8,13 @@ import urllib.request
 import pytest
 import yaml
 
+from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.routing import lasting_objects
-from rayservice.spec.load import load_service
 from tests.stack.configs import QUICK
 from tests.stack.harness import ROOT
-from tests.unit.test_kuberay import HONOURED
+from tests.unit.config.test_kuberay import HONOURED
 
 BESIDE = {"code": "shop", "rollout": QUICK}
 

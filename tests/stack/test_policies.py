@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from rayservice.spec.merge import overlay
+from rayservice.model.merge import overlay
 from tests.policy_breaches import BREACHES, stack_config
 from tests.stack.harness import ROOT
 

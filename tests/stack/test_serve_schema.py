@@ -3,9 +3,9 @@
 import json
 import os
 
-from rayservice.spec.rules import flags
-from rayservice.spec.shapes import bare, serve
-from rayservice.spec.versions import NEWEST_KNOWN, parse_version
+from rayservice.config.schema import bare, serve
+from rayservice.config.validate import flags
+from rayservice.model.versions import NEWEST_KNOWN, parse_version
 from tests.stack.harness import wait_for
 
 PROGRAM = """

@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from rayservice.spec.merge import overlay
+from rayservice.model.merge import overlay
 from testbed.load import Client
 from tests.stack.configs import WORKER, application, service
 from tests.stack.harness import ROOT, fetch, wait_for

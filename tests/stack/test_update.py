@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from rayservice.spec.merge import overlay
+from rayservice.model.merge import overlay
 from testbed.load import Client
 from tests.stack.configs import WORKER, application, service
 from tests.stack.harness import KINDS, releases, wait_for

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from rayservice.spec.merge import overlay
+from rayservice.model.merge import overlay
 from tests.stack.configs import service
 from tests.stack.harness import fetch, wait_for
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from rayservice.spec.errors import ConfigError
-from rayservice.spec.identity import identity_of
-from rayservice.spec.load import load_service
+from rayservice.config.load import load_service
+from rayservice.model.errors import ConfigError
+from rayservice.state.identity import identity_of
 
 ROOT = Path(__file__).parents[2]
 IMAGE = "rayproject/ray:2.61.0"

@@ -12,10 +12,10 @@ import yaml
 from pulumi.runtime.stack import wait_for_rpcs
 
 from rayservice import RayService, cli
-from rayservice.spec.documents import parse_document
-from rayservice.spec.layers import written_layer
-from rayservice.spec.load import load_layers
-from rayservice.spec.offline import check_file
+from rayservice.config.documents import parse_document
+from rayservice.config.layers import written_layer
+from rayservice.config.load import load_layers
+from rayservice.config.offline import check_file
 from tests.unit.component.test_children import ROLLOUT, Recorder
 from tests.unit.raw_configs import ROOT, config
 

@@ -10,7 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from pulumi.runtime.stack import wait_for_rpcs
 
 from rayservice.cli import main
-from rayservice.spec.documents import read_yaml
+from rayservice.config.documents import read_yaml
 from testbed import embeddings
 from tests.unit.component.test_children import ROLLOUT, Echo, Recorder
 from tests.unit.raw_configs import ROOT

@@ -5,9 +5,9 @@ import json
 import jsonschema
 import pytest
 
-from rayservice.spec.documents import read_yaml
+from rayservice.config.documents import read_yaml
+from tests.unit.config.test_any_value import NATIVE
 from tests.unit.raw_configs import ROOT, config, ray
-from tests.unit.test_any_value import NATIVE
 from tools import generated
 
 EDITOR = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/stack.schema.json").read_text()))

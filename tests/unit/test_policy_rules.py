@@ -6,12 +6,12 @@ from pulumi_policy import EnforcementLevel
 
 from rayservice.cli import main
 from rayservice.component.policy_inputs import policy_inputs
+from rayservice.model.merge import overlay
+from rayservice.model.secrets import HIDDEN, Secret
+from rayservice.model.serve_secrets import hiding_secret_variables
+from rayservice.model.unknown import UNKNOWN
 from rayservice.policies import RULES
 from rayservice.policies.pack import settings_for
-from rayservice.spec.merge import overlay
-from rayservice.spec.secrets import HIDDEN, Secret
-from rayservice.spec.serve_secrets import hiding_secret_variables
-from rayservice.spec.unknown import UNKNOWN
 from tests.policy_breaches import BREACHES, stack_config
 from tests.unit.raw_configs import ROOT, config, load, ray
 

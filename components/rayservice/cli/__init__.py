@@ -9,7 +9,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from rayservice.spec.errors import RayServiceError
+from rayservice.model.errors import RayServiceError
 
 COMMANDS = (
     "validate",

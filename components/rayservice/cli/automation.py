@@ -13,13 +13,13 @@ from typing import Any
 from pulumi import automation
 from pulumi.automation.errors import create_command_error
 
-from rayservice.clients.api import Api
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.credentials import Connection
-from rayservice.rollout.deployed import HEAL_ONLY_VARIABLE
-from rayservice.spec.errors import RayServiceError
-from rayservice.spec.identity import digest
-from rayservice.spec.names import PROGRESS_TYPES, ROLLOUT_TYPE
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.credentials import Connection
+from rayservice.model.errors import RayServiceError
+from rayservice.planner.deployed import HEAL_ONLY_VARIABLE
+from rayservice.state.identity import digest
+from rayservice.state.names import PROGRESS_TYPES, ROLLOUT_TYPE
 
 from .verdict import Step
 

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rayservice.clients.cluster import Cluster
+    from rayservice.clients.kube.client import Cluster
 
 UNREACHABLE = 3
 NO_SUCH_SERVICE = 4
@@ -19,16 +19,16 @@ def add_service_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def connect(arguments: argparse.Namespace) -> "Cluster":
-    from rayservice.clients.api import Api
-    from rayservice.clients.cluster import Cluster
-    from rayservice.clients.credentials import Connection
+    from rayservice.clients.kube.api import Api
+    from rayservice.clients.kube.client import Cluster
+    from rayservice.clients.kube.credentials import Connection
 
     api = Api(Connection(kubeconfig=arguments.kubeconfig, context=arguments.context), _PATIENCE)
     return Cluster(api, arguments.namespace or api.default_namespace, arguments.name)
 
 
 def interval(text: str) -> float:
-    from rayservice.spec.units import parse_duration
+    from rayservice.model.units import parse_duration
 
     try:
         seconds = parse_duration(text)
@@ -40,7 +40,7 @@ def interval(text: str) -> float:
 
 
 def service_name(text: str) -> str:
-    from rayservice.spec.fields import check_name
+    from rayservice.model.fields import check_name
 
     try:
         return check_name(text)
@@ -51,7 +51,7 @@ def service_name(text: str) -> str:
 def _namespace(text: str) -> str:
     from pydantic import TypeAdapter, ValidationError
 
-    from rayservice.spec.fields import DnsLabel
+    from rayservice.model.fields import DnsLabel
 
     try:
         return TypeAdapter(DnsLabel).validate_python(text)

@@ -11,8 +11,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rayservice.spec.kuberay.printing import as_stack_file
-    from rayservice.spec.offline import convert_file
+    from rayservice.config.kuberay.printing import as_stack_file
+    from rayservice.config.offline import convert_file
 
     configs, problems = convert_file(arguments.manifest)
     if configs:

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from rayservice.spec.errors import RayServiceError
+from rayservice.model.errors import RayServiceError
 
 from .connect import NO_SUCH_SERVICE, UNREACHABLE, add_service_arguments, connect
 
@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rayservice.clients.errors import ClusterError
-    from rayservice.rollout.status import NoSuchService
+    from rayservice.state.errors import ClusterError
+    from rayservice.status.read import NoSuchService
 
     try:
         return _run(arguments)
@@ -26,12 +26,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from rayservice.clients.errors import PodUnreachable
-    from rayservice.clients.ray import Ray
-    from rayservice.clients.tunnel import Tunnel
-    from rayservice.rollout.status import NoSuchService
-    from rayservice.spec import names
-    from rayservice.status.observations import Pod
+    from rayservice.clients.kube.tunnel import Tunnel
+    from rayservice.clients.ray.client import Ray
+    from rayservice.model.ports import DASHBOARD_PORT_NAME
+    from rayservice.state import names
+    from rayservice.state.errors import PodUnreachable
+    from rayservice.state.observations import Pod
+    from rayservice.status.read import NoSuchService
 
     from .dashboard_proxy import DashboardProxy
 
@@ -53,7 +54,7 @@ def _run(arguments: argparse.Namespace) -> int:
             shown = head.generation
             print(f"Forwarding to {head.generation}.", flush=True)
         headers = ray.dashboard_headers(head)
-        return ray.tunnel(head, head.ports[names.DASHBOARD_PORT_NAME]), headers
+        return ray.tunnel(head, head.ports[DASHBOARD_PORT_NAME]), headers
 
     token = ray.dashboard_headers(active_head()).get("Authorization")
     if arguments.print_token:

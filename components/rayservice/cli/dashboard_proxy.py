@@ -17,8 +17,8 @@ from email.message import Message
 from http import HTTPStatus
 from typing import Protocol
 
-from rayservice.clients.errors import PodTimeout
-from rayservice.spec.errors import RayServiceError
+from rayservice.model.errors import RayServiceError
+from rayservice.state.errors import PodTimeout
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")
 _REPLACED = ("authorization", "x-ray-authorization", "connection")

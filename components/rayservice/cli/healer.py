@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 
-from rayservice.rollout.deployed import NOT_HEALING
-from rayservice.rollout.fingerprint import fingerprint
-from rayservice.rollout.status import note_changes
-from rayservice.spec.errors import RayServiceError
-from rayservice.spec.units import format_duration
+from rayservice.model.errors import RayServiceError
+from rayservice.model.units import format_duration
+from rayservice.planner.deployed import NOT_HEALING
+from rayservice.planner.fingerprint import fingerprint
+from rayservice.status.read import note_changes
 
 from .automation import Locked, Project, PulumiFailed, Stopped, Watched
 from .verdict import judge

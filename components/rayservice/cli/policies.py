@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rayservice.spec.errors import RayServiceError
+from rayservice.model.errors import RayServiceError
 
 FILES = {
     "PulumiPolicy.yaml": "description: Rules for Ray Serve services\nruntime: python\nversion: 0.1.0\n",

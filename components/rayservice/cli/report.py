@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from rayservice.spec.errors import Problem, has_errors
+from rayservice.model.errors import Problem, has_errors
 
 
 def report(problems: Iterable[Problem]) -> int:

@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rayservice.clients.errors import ClusterError
-    from rayservice.rollout.status import NoSuchService, read_status
+    from rayservice.state.errors import ClusterError
+    from rayservice.status.read import NoSuchService, read_status
     from rayservice.status.report import is_healthy
     from rayservice.status.tree import tree
 

@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rayservice.spec.offline import check_file
+    from rayservice.config.offline import check_file
 
     failed = False
     for path in arguments.files:

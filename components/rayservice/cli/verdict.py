@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rayservice.spec import names
+from rayservice.state import names
 
 _CHILD_TYPES = {
     names.ROLLOUT_TYPE,

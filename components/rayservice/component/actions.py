@@ -6,17 +6,17 @@ from contextlib import suppress
 
 import kubernetes.config  # noqa: F401  Loaded ahead with this module, and not when the first pod waits for it.
 
-from rayservice.clients.api import Api
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.credentials import Connection
-from rayservice.clients.errors import ClusterError
-from rayservice.clients.ray import Ray
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.credentials import Connection
+from rayservice.clients.ray.client import Ray
+from rayservice.planner.deployed import DEPLOYED_KEY
 from rayservice.rollout.converge import converge
-from rayservice.rollout.deployed import DEPLOYED_KEY
 from rayservice.rollout.guard import let_go
-from rayservice.rollout.plan import Plan
 from rayservice.rollout.run import Run
-from rayservice.rollout.status import note_changes
+from rayservice.state.errors import ClusterError
+from rayservice.state.plan import Plan
+from rayservice.status.read import note_changes
 
 from . import host
 from .providers import Props

@@ -1,4 +1,4 @@
-"""The arguments of `RayService`. Written by `python -m tools` from spec/model.py."""
+"""The arguments of `RayService`. Written by `python -m tools` from model/spec.py."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict

@@ -7,7 +7,7 @@ from typing import Any
 
 import pulumi
 
-from rayservice.spec.fields import Document
+from rayservice.model.fields import Document
 
 FROZEN = ["metadata", "spec", "data", "binaryData", "rules", "roleRef", "subjects"]
 """A generation never changes under Pulumi, not even when a new release of this package would render it otherwise."""

@@ -14,21 +14,21 @@ from dataclasses import dataclass, replace
 import pulumi
 import pulumi.dynamic
 
-from rayservice.clients.access import require_access
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.errors import ClusterError
-from rayservice.clients.ray import Ray
+from rayservice.clients.kube.access import require_access
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.ray.client import Ray
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
 from rayservice.manifests.routing import lasting_objects
-from rayservice.rollout.deployed import HEAL_ONLY_VARIABLE, Deployed, deployed_of, require_healing
-from rayservice.rollout.survey import Survey, survey, survey_nothing
-from rayservice.spec.fields import Document
-from rayservice.spec.identity import digest
-from rayservice.spec.secrets import variable_at
-from rayservice.spec.service import Service
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.model.fields import Document
+from rayservice.model.resolved import Service
+from rayservice.model.secrets import variable_at
+from rayservice.model.unknown import UNKNOWN
+from rayservice.planner.deployed import HEAL_ONLY_VARIABLE, Deployed, deployed_of, require_healing
+from rayservice.planner.planner import Survey, survey, survey_nothing
+from rayservice.state.errors import ClusterError
+from rayservice.state.identity import digest
 
 from .children import FROZEN, KubernetesObject
 from .inputs import Inputs

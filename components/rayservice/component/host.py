@@ -16,9 +16,9 @@ from typing import Any
 import grpc
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc
 
+from rayservice.model.errors import RayServiceError
+from rayservice.model.secrets import redact
 from rayservice.rollout.errors import Interrupted
-from rayservice.spec.errors import RayServiceError
-from rayservice.spec.secrets import redact
 
 cancelled = threading.Event()
 
@@ -44,7 +44,7 @@ def prepare() -> None:
 def _cancel(self: object, request: object, context: object) -> object:
     from google.protobuf.empty_pb2 import Empty
 
-    from rayservice.component import host
+    from . import host
 
     host.cancelled.set()
     return Empty()

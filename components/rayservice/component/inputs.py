@@ -8,9 +8,9 @@ from typing import Any
 import pulumi
 from pulumi.output import Unknown
 
-from rayservice.spec.errors import KeyPath, dotted
-from rayservice.spec.secrets import Secret
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.model.errors import KeyPath, dotted
+from rayservice.model.secrets import Secret
+from rayservice.model.unknown import UNKNOWN
 
 
 @dataclass

@@ -5,12 +5,12 @@ from typing import Any
 
 import pulumi
 
-from rayservice.spec.errors import KeyPath
-from rayservice.spec.scaler import scaler_specs
-from rayservice.spec.secrets import HIDDEN, variable_at
-from rayservice.spec.serve_secrets import hiding_secret_variables
-from rayservice.spec.service import Service
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.model.errors import KeyPath
+from rayservice.model.resolved import Service
+from rayservice.model.scaler import scaler_specs
+from rayservice.model.secrets import HIDDEN, variable_at
+from rayservice.model.serve_secrets import hiding_secret_variables
+from rayservice.model.unknown import UNKNOWN
 
 KEYS = ("spec", "standby", "image", "images")
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pulumi
 
 from rayservice.manifests.metadata import Placement
-from rayservice.rollout.deployed import Deployed
-from rayservice.rollout.survey import Survey
-from rayservice.spec.names import GUARD_TYPE
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.model.unknown import UNKNOWN
+from rayservice.planner.deployed import Deployed
+from rayservice.planner.planner import Survey
+from rayservice.state.names import GUARD_TYPE
 
 from .children import KubernetesObject, uids
 from .providers import FORMAT, Props

@@ -9,14 +9,14 @@ from typing import Any, Self, TypeVar
 
 import pulumi
 
+from rayservice.config.load import load_service
 from rayservice.manifests.routing import url_of
-from rayservice.rollout.status import read_status
-from rayservice.spec.errors import RayServiceError
-from rayservice.spec.load import load_service
-from rayservice.spec.names import COMPONENT_TYPE
-from rayservice.spec.secrets import redact
-from rayservice.spec.service import Service
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.model.errors import RayServiceError
+from rayservice.model.resolved import Service
+from rayservice.model.secrets import redact
+from rayservice.model.unknown import UNKNOWN
+from rayservice.state.names import COMPONENT_TYPE
+from rayservice.status.read import read_status
 from rayservice.status.report import unreadable
 
 from .args import RayServiceArgs

@@ -6,8 +6,8 @@ from typing import Any
 
 import pulumi
 
-from rayservice.spec.documents import read_yaml
-from rayservice.spec.stack import load_services, mark_secrets
+from rayservice.config.documents import read_yaml
+from rayservice.config.stack import load_services, mark_secrets
 
 from .service import RayService, plain_errors, project_folder
 

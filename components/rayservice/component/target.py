@@ -8,11 +8,11 @@ from typing import Any
 
 import pulumi
 
-from rayservice.clients.api import Api
-from rayservice.clients.credentials import Connection
-from rayservice.clients.errors import NoCredentials
-from rayservice.spec.secrets import reveal
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.credentials import Connection
+from rayservice.model.secrets import reveal
+from rayservice.model.unknown import UNKNOWN
+from rayservice.state.errors import NoCredentials
 
 from .inputs import Inputs
 

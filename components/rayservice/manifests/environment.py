@@ -1,11 +1,11 @@
 """The variables of Ray's container, and the secret values that they refer to."""
 
+from rayservice.model.fields import Document
+from rayservice.model.groups import Group
+from rayservice.model.resolved import Service
+from rayservice.model.spec import Value
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import Group
-from rayservice.spec.model import Value
-from rayservice.spec.service import Service
+from rayservice.state import names
 
 from . import ray_start
 from .metadata import Placement

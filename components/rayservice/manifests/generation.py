@@ -6,10 +6,10 @@ import secrets
 from functools import cache
 from importlib import resources
 
+from rayservice.model.fields import Document
+from rayservice.model.groups import HEAD_GROUP, Group
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import HEAD_GROUP, Group
+from rayservice.state import names
 
 from .environment import STORAGE_NAMESPACE_KEY, secret_values
 from .metadata import Placement

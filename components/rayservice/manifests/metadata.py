@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.service import Service
+from rayservice.model.fields import Document
+from rayservice.model.resolved import Service
+from rayservice.state import names
 
 
 @dataclass(frozen=True)

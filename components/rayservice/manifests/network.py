@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from rayservice.model.fields import Document
+from rayservice.model.ports import DASHBOARD_PORT_NAME, SERVE_PORT_NAME
+from rayservice.model.resolved import Service
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.service import Service
+from rayservice.state import names
 
 from . import ray_start
 from .metadata import Placement
@@ -21,11 +22,11 @@ def network_policy(place: Placement, generation: str) -> Document | None:
     own = [{"podSelector": {"matchLabels": {key: generation}}} for key in (names.GENERATION_LABEL, names.SCALER_LABEL)]
     rules = [
         {"from": own},
-        _rule(given.serve_from, _named(service, names.SERVE_PORT_NAME, "serve-grpc")),
+        _rule(given.serve_from, _named(service, SERVE_PORT_NAME, "serve-grpc")),
         _rule(given.metrics_from, _named(service, "metrics") | (_declared(service) - _ours(service))),
     ]
     if given.dashboard_from or service.spec.dashboard.ingress:
-        rules.append(_rule(given.dashboard_from, _named(service, names.DASHBOARD_PORT_NAME)))
+        rules.append(_rule(given.dashboard_from, _named(service, DASHBOARD_PORT_NAME)))
     spec = {
         "podSelector": {"matchLabels": {names.GENERATION_LABEL: generation}},
         "policyTypes": ["Ingress"],

@@ -1,12 +1,13 @@
 """A group's pod template."""
 
+from rayservice.model.fields import Document
+from rayservice.model.groups import RAY_CONTAINER, Group, ray_container
+from rayservice.model.ports import SERVE_PORT_NAME
+from rayservice.model.resolved import Service
+from rayservice.model.serve import uses_tls
+from rayservice.model.units import format_quantity
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import RAY_CONTAINER, Group, ray_container
-from rayservice.spec.serve import uses_tls
-from rayservice.spec.service import Service
-from rayservice.spec.units import format_quantity
+from rayservice.state import names
 
 from . import ray_start
 from .environment import GCS_FOLDER, literal, variables
@@ -103,7 +104,7 @@ def _probes(service: Service, group: Group) -> Document:
     }
     proxy = {
         "path": "/-/healthz",
-        "port": names.SERVE_PORT_NAME,
+        "port": SERVE_PORT_NAME,
         "scheme": "HTTPS" if uses_tls(service.spec.serve) else "HTTP",
     }
     return {

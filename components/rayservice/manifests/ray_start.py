@@ -2,11 +2,11 @@
 
 import json
 
-from rayservice.spec import names
-from rayservice.spec.groups import HEAD_GROUP, Group
-from rayservice.spec.ports import HEAD_PORTS, NODE_PORTS
-from rayservice.spec.serve import grpc_port, http_port
-from rayservice.spec.service import Service
+from rayservice.model.groups import HEAD_GROUP, Group
+from rayservice.model.ports import DASHBOARD_PORT_NAME, HEAD_PORTS, NODE_PORTS, SERVE_PORT_NAME
+from rayservice.model.resolved import Service
+from rayservice.model.serve import grpc_port, http_port
+from rayservice.state import names
 
 from .metadata import Placement
 
@@ -47,11 +47,11 @@ def flags(place: Placement, generation: str, group: Group) -> list[str]:
 
 def ports(service: Service, group: Group) -> dict[str, int]:
     given = params(service, group)
-    found = {names.SERVE_PORT_NAME: http_port(service.spec.serve), "metrics": int(given["metrics-export-port"])}
+    found = {SERVE_PORT_NAME: http_port(service.spec.serve), "metrics": int(given["metrics-export-port"])}
     if grpc := grpc_port(service.spec.serve):
         found["serve-grpc"] = grpc
     if group.is_head:
-        found |= {"gcs-server": int(given["port"]), names.DASHBOARD_PORT_NAME: int(given["dashboard-port"])}
+        found |= {"gcs-server": int(given["port"]), DASHBOARD_PORT_NAME: int(given["dashboard-port"])}
         found["client"] = int(given.get("ray-client-server-port", HEAD_PORTS["ray-client-server-port"]))
     return found
 

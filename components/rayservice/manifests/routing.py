@@ -1,12 +1,13 @@
 """The objects that outlive generations: the Services, the Ingresses and the record."""
 
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.ingress import has_certificate, hosts_of, paths_of, tls_of
-from rayservice.spec.merge import overlay
-from rayservice.spec.model import Ingress
-from rayservice.spec.serve import grpc_port, uses_tls
-from rayservice.spec.service import Service
+from rayservice.model.fields import Document
+from rayservice.model.ingress import has_certificate, hosts_of, paths_of, tls_of
+from rayservice.model.merge import overlay
+from rayservice.model.ports import DASHBOARD_PORT_NAME, SERVE_PORT_NAME
+from rayservice.model.resolved import Service
+from rayservice.model.serve import grpc_port, uses_tls
+from rayservice.model.spec import Ingress
+from rayservice.state import names
 
 from . import ray_start
 from .metadata import Placement
@@ -33,10 +34,10 @@ def lasting_objects(place: Placement) -> dict[str, Document]:
         standby = {"selector": names.NOTHING, "ports": ports}
         objects["standby-svc"] = place.object("Service", names.standby_service_name(service.name), spec=standby)
     if spec.ingress:
-        backend = (service.serve_service_name, names.SERVE_PORT_NAME)
+        backend = (service.serve_service_name, SERVE_PORT_NAME)
         objects["ingress"] = _ingress(place, service.name, spec.ingress, *backend)
     if spec.dashboard.ingress:
-        backend = (head_name, names.DASHBOARD_PORT_NAME)
+        backend = (head_name, DASHBOARD_PORT_NAME)
         objects["dashboard"] = _ingress(place, f"{service.name}.dashboard", spec.dashboard.ingress, *backend)
     return objects
 
@@ -63,7 +64,7 @@ def url_of(place: Placement) -> str:
 def _serve_service_spec(service: Service) -> Document:
     """Target ports go by name, so that two generations may listen on different numbers."""
     given = service.spec.service
-    ports = [{"name": names.SERVE_PORT_NAME, "port": given.port, "targetPort": names.SERVE_PORT_NAME}]
+    ports = [{"name": SERVE_PORT_NAME, "port": given.port, "targetPort": SERVE_PORT_NAME}]
     if grpc := grpc_port(service.spec.serve):
         ports.append(
             {"name": "serve-grpc", "port": grpc, "targetPort": "serve-grpc", "appProtocol": "kubernetes.io/h2c"}

@@ -2,13 +2,13 @@
 
 import json
 
+from rayservice.config.validate.flags import custom_resources
+from rayservice.model.fields import Document
+from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER, Group
+from rayservice.model.resolved import Service
+from rayservice.model.scaler import scaler_pod
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import HEAD_GROUP, RAY_CONTAINER, Group
-from rayservice.spec.rules.flags import custom_resources
-from rayservice.spec.scaler import scaler_pod
-from rayservice.spec.service import Service
+from rayservice.state import names
 
 from . import ray_start
 from .environment import literal

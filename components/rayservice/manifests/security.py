@@ -1,8 +1,8 @@
 """What Pod Security `restricted` asks of a container of ours."""
 
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import ray_container
-from rayservice.spec.service import Service
+from rayservice.model.fields import Document
+from rayservice.model.groups import ray_container
+from rayservice.model.resolved import Service
 
 _ALLOWED_CAPABILITIES = {"NET_BIND_SERVICE"}
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from rayservice.spec.ingress import has_certificate, hosts_of
-from rayservice.spec.secrets import HIDDEN
-from rayservice.spec.serve import application_name
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.model.ingress import has_certificate, hosts_of
+from rayservice.model.secrets import HIDDEN
+from rayservice.model.serve import application_name
+from rayservice.model.unknown import UNKNOWN
 
 from .rule import Rule, Settings, Subject, names, switch
 

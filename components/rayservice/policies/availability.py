@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import Group
-from rayservice.spec.serve import application_name
-from rayservice.spec.units import format_duration, parse_duration
-from rayservice.spec.unknown import UNKNOWN_SERVE
+from rayservice.model.fields import Document
+from rayservice.model.groups import Group
+from rayservice.model.serve import application_name
+from rayservice.model.units import format_duration, parse_duration
+from rayservice.model.unknown import UNKNOWN_SERVE
 
 from .rule import Rule, Settings, Subject, names
 

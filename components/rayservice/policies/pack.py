@@ -16,7 +16,7 @@ from pulumi_policy import (
 )
 from pulumi_policy import policy as sdk
 
-from rayservice.spec.names import COMPONENT_TYPE
+from rayservice.state.names import COMPONENT_TYPE
 
 from . import RULES
 from .rule import Rule

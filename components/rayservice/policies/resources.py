@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import Group, is_gpu
-from rayservice.spec.scaler import scaler_specs
-from rayservice.spec.service import Service
-from rayservice.spec.units import parse_quantity, surge_of
+from rayservice.model.fields import Document
+from rayservice.model.groups import Group, is_gpu
+from rayservice.model.resolved import Service
+from rayservice.model.scaler import scaler_specs
+from rayservice.model.units import parse_quantity, surge_of
 
 from .rule import Rule, Settings, Subject, names, switch
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
-from rayservice.spec.errors import dotted
-from rayservice.spec.fields import Document
-from rayservice.spec.model import ServiceSpec
-from rayservice.spec.rules.places import SCALER, path_of
-from rayservice.spec.rules.pods import containers_in
-from rayservice.spec.scaler import scaler_specs
-from rayservice.spec.service import Service
+from rayservice.config.validate.places import SCALER, path_of
+from rayservice.config.validate.pods import containers_in
+from rayservice.model.errors import dotted
+from rayservice.model.fields import Document
+from rayservice.model.resolved import Service
+from rayservice.model.scaler import scaler_specs
+from rayservice.model.spec import ServiceSpec
 
 Settings = Mapping[str, Any]
 

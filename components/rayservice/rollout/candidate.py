@@ -2,18 +2,18 @@
 
 from fractions import Fraction
 
-from rayservice.spec import serve
-from rayservice.spec.groups import HEAD_GROUP
-from rayservice.spec.record import Record, Size, Stage
+from rayservice.model import serve
+from rayservice.model.groups import HEAD_GROUP
+from rayservice.state.plan import Plan
+from rayservice.state.record import Record, Size, Stage
 
-from .checks import pass_checks
-from .disruption_budget import set_budget
-from .gate import Gate
-from .plan import Plan
-from .retire import drain, retire, wait_until_gone
 from .run import Run
 from .runtime import write_runtime
 from .shares import WHOLE, part_of
+from .steps.checks import pass_checks
+from .steps.disruption_budget import set_budget
+from .steps.drain import drain, retire, wait_until_gone
+from .steps.gate import Gate
 
 
 def start_head(run: Run, plan: Plan) -> None:

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 
-from rayservice.spec import names
-from rayservice.spec.errors import RayServiceError
-from rayservice.spec.record import Phase, Stage
+from rayservice.model.errors import RayServiceError
+from rayservice.state import names
+from rayservice.state.plan import Plan
+from rayservice.state.record import Phase, Stage
 
-from . import traffic
-from .adjust import adjust, undo_adjustment
 from .errors import ReleaseFailed, RolloutError
 from .held_size import make_whole
-from .plan import Plan
-from .recovery import count_recovery
-from .recreate import restart_previous
-from .register import register
+from .register import count_recovery, register
 from .release import release, roll, switch
-from .retire import retire, retire_others, wait_until_gone
 from .run import Run
 from .runtime import write_runtime
-from .standby import keep_standby
+from .steps import switch as traffic
+from .steps.drain import retire, retire_others, wait_until_gone
+from .strategies.in_place import adjust, undo_adjustment
+from .strategies.recreate import restart_previous
+from .strategies.standby import keep_standby
 from .sweep import sweep
 from .undo import finish_return, roll_back, switch_back, undo_switch
 

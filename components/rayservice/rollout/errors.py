@@ -1,6 +1,6 @@
 """How a rollout ends early."""
 
-from rayservice.spec.errors import RayServiceError
+from rayservice.model.errors import RayServiceError
 
 
 class ReleaseFailed(RayServiceError):

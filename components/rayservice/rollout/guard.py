@@ -1,13 +1,13 @@
 """What stands between Pulumi and the deletion of a generation's objects."""
 
-from rayservice.spec import names
-from rayservice.spec.record import Phase
+from rayservice.state import names
+from rayservice.state.record import Phase
 
 from .errors import RolloutError
-from .retire import retire, wait_until_gone
 from .run import Run
+from .steps.drain import retire, wait_until_gone
+from .steps.switch import is_selected
 from .sweep import sweep
-from .traffic import is_selected
 
 
 def let_go(run: Run, generation: str) -> None:

@@ -1,13 +1,13 @@
 """Giving a generation back the size that an update held for it, and then leaving it to its config and autoscalers."""
 
-from rayservice.spec import serve
+from rayservice.model import serve
+from rayservice.state.plan import Plan
 
 from .errors import ReleaseFailed
-from .gate import Gate
-from .plan import Plan
 from .run import Run
 from .runtime import read_runtime
-from .sizes import set_pods
+from .steps.gate import Gate
+from .steps.sizes import set_pods
 
 
 def make_whole(run: Run, plan: Plan, generation: str | None) -> bool:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.errors import PodUnreachable
-from rayservice.clients.ray import Ray
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.ray.client import Ray
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.status.observations import NO_HEAD, Snapshot
+from rayservice.state import names
+from rayservice.state.errors import PodUnreachable
+from rayservice.state.observations import NO_HEAD, Snapshot
 
 from .errors import ReleaseFailed
 from .run import POLL, Run

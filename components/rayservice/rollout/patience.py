@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from rayservice.status.findings import Finding
+from rayservice.health.findings import Finding
 
 from .errors import ReleaseFailed
 from .run import Run

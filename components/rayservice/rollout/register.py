@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Mapping
 
-from rayservice.spec import names
-from rayservice.spec.identity import Identity
-from rayservice.spec.record import Generation, Record, Stage
+from rayservice.state import names
+from rayservice.state.identity import Identity
+from rayservice.state.plan import Plan
+from rayservice.state.record import Generation, Record, Recoveries, Stage
 
 from .errors import RolloutError
-from .plan import Plan
 from .run import Run
 
+_FORGOTTEN_AFTER = 24 * 3600
 _UNKNOWN_IDENTITY = Identity(cluster="", applications="", epoch="")
 
 
@@ -48,6 +49,13 @@ def register(run: Run, plan: Plan, objects: Mapping[str, str]) -> None:
         return record
 
     run.save(with_entries)
+
+
+def count_recovery(run: Run) -> None:
+    now, before = run.clock.now(), run.record.recoveries
+    count = 1 if now - before.last > _FORGOTTEN_AFTER else before.count + 1
+    run.save(lambda record: record.but(recoveries=Recoveries(count=count, last=now)))
+    run.announce("Recovering", f"{run.record.active}: unhealthy for too long; replacing it", warning=True)
 
 
 def _selected(run: Run, generations: Collection[str]) -> tuple[str | None, bool]:

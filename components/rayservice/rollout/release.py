@@ -3,21 +3,21 @@
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from rayservice.spec import serve
-from rayservice.spec.fields import Document
-from rayservice.spec.record import Phase, Record, Size, Stage
+from rayservice.model import serve
+from rayservice.model.fields import Document
+from rayservice.state.plan import Plan
+from rayservice.state.record import Phase, Record, Size, Stage
 
-from . import traffic
-from .bake import Bake
 from .candidate import discard, pass_gate, start_head, with_pass
 from .errors import ReleaseFailed, WrongAnswers
 from .held_size import make_whole
-from .plan import Plan
-from .recreate import make_room, restart_previous
-from .rolling import Shift
 from .run import Run
 from .shares import WHOLE, next_share
-from .sizes import larger, live_pods, starting_size, whole_size
+from .steps import switch as traffic
+from .steps.bake import Bake
+from .steps.sizes import larger, live_pods, starting_size, whole_size
+from .strategies.recreate import make_room, restart_previous
+from .strategies.rolling import Shift
 from .undo import roll_back, undo_switch
 
 _NO_ROOM = "There may be no room for two generations at once. rollout.strategy: rolling or recreate needs less."

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.ray import Ray
-from rayservice.spec import names
-from rayservice.spec.record import Phase, Record
-from rayservice.status.observations import Pod
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.ray.client import Ray
+from rayservice.state import names
+from rayservice.state.observations import Pod
+from rayservice.state.record import Phase, Record
 
 from .errors import Interrupted
 

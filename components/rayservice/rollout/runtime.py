@@ -2,12 +2,12 @@
 
 import json
 
-from rayservice.clients.cluster import Cluster
+from rayservice.clients.kube.client import Cluster
+from rayservice.model.fields import Document
 from rayservice.pod import protocol
-from rayservice.spec.fields import Document
-from rayservice.spec.record import Stored
+from rayservice.state.plan import Settings
+from rayservice.state.record import Stored
 
-from .plan import Settings
 from .run import Run
 
 

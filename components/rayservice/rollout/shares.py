@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 
-from rayservice.spec.groups import HEAD_GROUP
-from rayservice.spec.units import surge_of
+from rayservice.model.groups import HEAD_GROUP
+from rayservice.model.units import surge_of
 
 Pods = Mapping[str, int]
 WHOLE = Fraction(1)

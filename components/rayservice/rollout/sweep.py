@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from rayservice.spec.record import Record
+from rayservice.state.record import Record
 
-from .retire import retire
 from .run import Run
+from .steps.drain import retire
 
 
 def sweep(run: Run) -> None:

@@ -1,15 +1,15 @@
 """Giving the traffic back to the old generation."""
 
-from rayservice.spec.record import Phase
+from rayservice.state.plan import Plan
+from rayservice.state.record import Phase
 
-from . import traffic
 from .errors import ReleaseFailed
 from .observe import observe
-from .plan import Plan
-from .recreate import restart_previous
-from .rolling import Shift
 from .run import Run
-from .sizes import live_pods
+from .steps import switch as traffic
+from .steps.sizes import live_pods
+from .strategies.recreate import restart_previous
+from .strategies.rolling import Shift
 
 
 def undo_switch(run: Run, plan: Plan, at_once: bool = False, with_overlap: bool = True) -> bool:

@@ -1,1 +1,1 @@
-"""What was seen in the cluster, and what it means. Pure."""
+"""A service's status, for the stack's outputs and the command line."""

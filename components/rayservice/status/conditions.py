@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rayservice.spec.record import Phase
+from rayservice.state.observations import Serve, Snapshot
+from rayservice.state.record import Phase
 
-from .observations import Serve, Snapshot
 from .view import View
 
 _SUSPENSION = {

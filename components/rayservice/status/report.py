@@ -4,17 +4,17 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 
-from rayservice.spec import names
-from rayservice.spec.fields import Document
-from rayservice.spec.groups import HEAD_GROUP
-from rayservice.spec.secrets import redact
-from rayservice.spec.units import format_quantity
+from rayservice.health.quoting import without_colours
+from rayservice.model.fields import Document
+from rayservice.model.groups import HEAD_GROUP
+from rayservice.model.secrets import redact
+from rayservice.model.units import format_quantity
+from rayservice.state import names
+from rayservice.state.observations import SICK, Application, Deployment, Serve
+from rayservice.state.timeline import Timeline
 
 from . import conditions
 from .conditions import Condition
-from .observations import SICK, Application, Deployment, Serve
-from .quoting import without_colours
-from .timeline import Timeline
 from .view import View
 
 _TRUTH = {True: "True", False: "False", None: "Unknown"}

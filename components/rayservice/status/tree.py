@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rayservice.spec.fields import Document
+from rayservice.model.fields import Document
 
 from .report import is_healthy
 

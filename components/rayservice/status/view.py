@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rayservice.spec.record import Phase, Record
-
-from .observations import Snapshot
+from rayservice.state.observations import Snapshot
+from rayservice.state.record import Phase, Record
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.clients import api
+from rayservice.clients.kube import api
 
 
 @pytest.fixture(autouse=True)

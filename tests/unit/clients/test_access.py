@@ -4,14 +4,14 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from rayservice.clients.access import Permission, granted_by, permissions_for, require_access
-from rayservice.clients.api import Api
-from rayservice.clients.credentials import Connection
-from rayservice.clients.errors import ClusterError
+from rayservice.clients.kube.access import Permission, granted_by, permissions_for, require_access
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.credentials import Connection
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
 from rayservice.manifests.routing import lasting_objects
+from rayservice.state.errors import ClusterError
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving
 from tests.unit.raw_configs import ROOT, config, load

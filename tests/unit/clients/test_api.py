@@ -3,10 +3,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from rayservice.clients.api import Api
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.credentials import Connection
-from rayservice.clients.errors import ClusterError, Refused
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.credentials import Connection
+from rayservice.state.errors import ClusterError, Refused
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving
 

@@ -1,8 +1,8 @@
 """What the deployer writes for a generation's scaler, and reads back."""
 
-from rayservice.clients.cluster import Cluster
-from rayservice.spec import names
-from rayservice.spec.merge import overlay
+from rayservice.clients.kube.client import Cluster
+from rayservice.model.merge import overlay
+from rayservice.state import names
 
 LABELS = {names.GENERATION_LABEL: "shop-a", names.GROUP_LABEL: "cpu"}
 

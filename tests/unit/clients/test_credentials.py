@@ -6,9 +6,9 @@ import sys
 import pytest
 import yaml
 
-from rayservice.clients.api import Api
-from rayservice.clients.credentials import Connection
-from rayservice.clients.errors import ClusterError, NoCredentials
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.credentials import Connection
+from rayservice.state.errors import ClusterError, NoCredentials
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rayservice.clients import exec_plugin
-from rayservice.clients.api import Api
-from rayservice.clients.credentials import Connection, log_in
-from rayservice.clients.errors import ClusterError
+from rayservice.clients.kube import exec_plugin
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.credentials import Connection, log_in
+from rayservice.state.errors import ClusterError
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving
 

@@ -8,11 +8,11 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from rayservice.clients import route
-from rayservice.clients.api import Api
-from rayservice.clients.credentials import Connection
-from rayservice.clients.errors import ClusterError, PodUnreachable
-from rayservice.clients.tunnel import Tunnel
+from rayservice.clients.kube import route
+from rayservice.clients.kube.api import Api
+from rayservice.clients.kube.credentials import Connection
+from rayservice.clients.kube.tunnel import Tunnel
+from rayservice.state.errors import ClusterError, PodUnreachable
 from tests.connect_proxy import proxying
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving

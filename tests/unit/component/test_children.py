@@ -15,8 +15,8 @@ from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import wait_for_rpcs
 
 from rayservice import RayService
-from rayservice.rollout.survey import survey_nothing
-from rayservice.spec.unknown import UNKNOWN
+from rayservice.model.unknown import UNKNOWN
+from rayservice.planner.planner import survey_nothing
 
 CONFIG = {
     "image": "rayproject/ray:2.61.0",

@@ -5,7 +5,7 @@ import pytest
 
 from rayservice.component.service import _url
 from rayservice.manifests.metadata import Placement
-from rayservice.spec.secrets import Secret
+from rayservice.model.secrets import Secret
 from tests.unit.raw_configs import config, load
 
 HOST = "a.example.com"

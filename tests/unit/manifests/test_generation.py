@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.routing import lasting_objects
-from rayservice.spec.fields import MAX_NAME_LENGTH
-from rayservice.spec.load import load_service
-from rayservice.spec.secrets import Secret
+from rayservice.model.fields import MAX_NAME_LENGTH
+from rayservice.model.secrets import Secret
 
 APPLICATIONS = [{"import_path": "fruit:app"}]
 GENERATION = "shop-0123abcd"

@@ -2,9 +2,9 @@
 
 import pytest
 
+from rayservice.health import findings
 from rayservice.manifests.network import network_policy
-from rayservice.status import findings
-from rayservice.status.observations import Container, Pod
+from rayservice.state.observations import Container, Pod
 from tests.unit.manifests.test_generation import APPLICATIONS, GENERATION, objects, place, ray
 
 RESTRICTED = {

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rayservice.pod import protocol
-from rayservice.spec import names
+from rayservice.state import names
 from tests.unit.manifests.test_generation import GENERATION, by_name, objects, pod
 from tests.unit.raw_configs import config, errors, ray, warnings
 

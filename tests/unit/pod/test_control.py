@@ -5,7 +5,7 @@ import threading
 import httpx
 import pytest
 
-from rayservice.clients import ray_formats
+from rayservice.clients.ray import formats
 from rayservice.pod import protocol
 from rayservice.pod.control import Control
 
@@ -35,7 +35,7 @@ def test_one_call_reaches_every_pod_and_tells_which_gave_no_report(agents):
     replies = post({"action": protocol.CLOSE, "pods": [FIRST, SECOND, DEAD]}).json()
     assert files[FIRST].closing.exists()
     assert files[SECOND].closing.exists()
-    reports = {address: ray_formats.report(reply) for address, reply in replies.items()}
+    reports = {address: formats.report(reply) for address, reply in replies.items()}
     assert reports[FIRST].in_flight == reports[SECOND].in_flight == 0
     assert reports[DEAD] is None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from rayservice.spec.load import load_service
+from rayservice.config.load import load_service
 
 POD_FLAWS = ("image", "crash", "memory", "unschedulable")
 SERVE_FLAWS = ("import", "constructor", "size", "answer")

@@ -1,7 +1,7 @@
 """What people do to a service behind Pulumi's back."""
 
-from rayservice.spec import names
-from rayservice.spec.record import Stage
+from rayservice.state import names
+from rayservice.state.record import Stage
 from tests.unit.rollout.world import RECORD
 
 

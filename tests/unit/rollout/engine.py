@@ -10,12 +10,12 @@ from rayservice.component.providers import RolloutProvider
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.routing import lasting_objects
+from rayservice.model.errors import RayServiceError
+from rayservice.planner.planner import survey
 from rayservice.rollout.converge import converge
 from rayservice.rollout.guard import let_go
-from rayservice.rollout.plan import Plan
-from rayservice.rollout.survey import survey
-from rayservice.spec import names
-from rayservice.spec.errors import RayServiceError
+from rayservice.state import names
+from rayservice.state.plan import Plan
 from tests.unit.rollout.configs import service_of
 from tests.unit.rollout.fakes import Faults, Killed, Process
 from tests.unit.rollout.promise import Promise

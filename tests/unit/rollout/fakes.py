@@ -4,13 +4,13 @@ import random
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
-from rayservice.clients.errors import ClusterError, PodUnreachable
+from rayservice.model.groups import HEAD_GROUP
 from rayservice.pod import protocol
 from rayservice.rollout.run import Run
-from rayservice.spec import names
-from rayservice.spec.groups import HEAD_GROUP
-from rayservice.spec.record import Record
-from rayservice.status import observations as seen
+from rayservice.state import names
+from rayservice.state import observations as seen
+from rayservice.state.errors import ClusterError, PodUnreachable
+from rayservice.state.record import Record
 from tests.unit.rollout.promise import Promise
 from tests.unit.rollout.world import CPUS, RECORD, flaw_in, most_in, target_in
 

@@ -1,8 +1,8 @@
 """What must hold after every write. It judges by the world, not by what the rollout says of itself."""
 
-from rayservice.spec import names
-from rayservice.spec.groups import HEAD_GROUP
-from rayservice.spec.record import Phase
+from rayservice.model.groups import HEAD_GROUP
+from rayservice.state import names
+from rayservice.state.record import Phase
 from tests.unit.rollout.configs import GATE_FLAWS, MIN_DRAIN
 from tests.unit.rollout.world import flaw_in
 

@@ -1,6 +1,6 @@
 """What a service at rest looks like."""
 
-from rayservice.spec import names
+from rayservice.state import names
 
 
 def assert_converges(stack, config):

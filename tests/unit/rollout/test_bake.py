@@ -1,9 +1,9 @@
 import pytest
 
-from rayservice.clients.errors import PodUnreachable
-from rayservice.rollout.bake import Bake
 from rayservice.rollout.errors import ReleaseFailed
-from rayservice.status.observations import Answer
+from rayservice.rollout.steps.bake import Bake
+from rayservice.state.errors import PodUnreachable
+from rayservice.state.observations import Answer
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.fakes import Faults

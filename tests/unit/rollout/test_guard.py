@@ -1,8 +1,8 @@
 import pytest
 
-from rayservice.clients.errors import ClusterError
 from rayservice.rollout.errors import RolloutError
 from rayservice.rollout.guard import let_go
+from rayservice.state.errors import ClusterError
 from tests.unit.rollout import drift
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.rollout.recovery import next_allowed, sickness
-from rayservice.spec.model import Recovery
-from rayservice.spec.record import Record, Recoveries
-from rayservice.status.observations import Container, Pod, Report
+from rayservice.model.spec import Recovery
+from rayservice.planner.recovery import next_allowed, sickness
+from rayservice.state.observations import Container, Pod, Report
+from rayservice.state.record import Record, Recoveries
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
 

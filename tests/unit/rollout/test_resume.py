@@ -2,7 +2,7 @@
 
 import pytest
 
-from rayservice.spec.record import Phase
+from rayservice.state.record import Phase
 from tests.unit.rollout import drift
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
-from rayservice.rollout.sidecars import Lingering
-from rayservice.status.observations import Container, Pod
+from rayservice.rollout.steps.sidecars import Lingering
+from rayservice.state.observations import Container, Pod
 
 RAY, LOGS = Container("ray"), Container("logs")
 

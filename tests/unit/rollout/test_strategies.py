@@ -3,8 +3,8 @@ from fractions import Fraction
 
 import pytest
 
+from rayservice.model.units import surge_of
 from rayservice.rollout.shares import next_share, part_of
-from rayservice.spec.units import surge_of
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.fakes import Faults

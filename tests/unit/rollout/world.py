@@ -3,10 +3,10 @@
 import json
 from dataclasses import dataclass, field
 
+from rayservice.model.groups import HEAD_GROUP
 from rayservice.pod import protocol
-from rayservice.spec import names
-from rayservice.spec.groups import HEAD_GROUP
-from rayservice.spec.record import Record
+from rayservice.state import names
+from rayservice.state.record import Record
 from tests.unit.rollout.configs import POD_FLAWS
 
 RECORD = ("ConfigMap", "shop-rayservice")

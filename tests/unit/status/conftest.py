@@ -1,6 +1,6 @@
 import pytest
 
-from rayservice.clients.ray import Ray
+from rayservice.clients.ray.client import Ray
 from tests.unit.status.world import World
 
 

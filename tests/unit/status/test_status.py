@@ -5,9 +5,9 @@ import json
 import pytest
 
 from rayservice.cli import main
-from rayservice.clients.errors import ClusterError
-from rayservice.rollout.status import note_changes, read_status
-from rayservice.spec.record import Phase, Stage
+from rayservice.state.errors import ClusterError
+from rayservice.state.record import Phase, Stage
+from rayservice.status.read import note_changes, read_status
 from rayservice.status.report import is_healthy
 from tests.unit.status.world import application, deployment
 

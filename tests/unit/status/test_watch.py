@@ -8,17 +8,17 @@ from rayservice.cli import main
 from rayservice.cli.automation import Locked, PulumiFailed, Watched
 from rayservice.cli.healer import Healer, Outcome
 from rayservice.cli.verdict import Step, judge
-from rayservice.clients.credentials import Connection
-from rayservice.clients.ray import Ray
+from rayservice.clients.kube.credentials import Connection
+from rayservice.clients.ray.client import Ray
+from rayservice.config.load import load_service
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.routing import lasting_objects
-from rayservice.rollout.deployed import DEPLOYED_KEY, NOT_HEALING, deployed_of, require_healing
-from rayservice.rollout.survey import survey_nothing
-from rayservice.spec.errors import RayServiceError
-from rayservice.spec.load import load_service
-from rayservice.spec.names import ROLLOUT_TYPE
-from rayservice.spec.record import Phase
-from rayservice.status.observations import Report
+from rayservice.model.errors import RayServiceError
+from rayservice.planner.deployed import DEPLOYED_KEY, NOT_HEALING, deployed_of, require_healing
+from rayservice.planner.planner import survey_nothing
+from rayservice.state.names import ROLLOUT_TYPE
+from rayservice.state.observations import Report
+from rayservice.state.record import Phase
 
 SHOP = "urn:pulumi:prod::p::rayservice:index:RayService::shop"
 CONFIG = {

@@ -6,10 +6,10 @@ import json
 
 import httpx
 
-from rayservice.clients.cluster import Cluster
-from rayservice.clients.errors import PodTimeout, Refused
-from rayservice.spec.identity import Identity
-from rayservice.spec.record import Generation, Record, Stage
+from rayservice.clients.kube.client import Cluster
+from rayservice.state.errors import PodTimeout, Refused
+from rayservice.state.identity import Identity
+from rayservice.state.record import Generation, Record, Stage
 
 IDENTITY = Identity(cluster="c", applications="a", epoch="e")
 OURS = {"pulumi-rayservice/service": "shop"}

@@ -1,0 +1,127 @@
+"""Calls to the Kubernetes API, as JSON, that ride out short outages and expired tokens."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+
+from rayservice.state.errors import ClusterError, Refused
+
+from .credentials import Connection, log_in
+from .route import Route
+
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+_FIELD_MANAGER = "pulumi-rayservice"
+_TIMEOUT = urllib3.Timeout(connect=4, read=15)
+_PASSING = (429, 500, 502, 503, 504)
+# An API server that has just started refuses everyone until it has loaded its roles.
+_WARM_UP = 15
+
+
+def _nothing() -> None:
+    return None
+
+
+class Api:
+    """`pulse` runs during every wait and `before_write` before every change. Either may raise to stop the run."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        patience: float = 15,
+        pulse: Callable[[], None] = _nothing,
+        before_write: Callable[[], None] = _nothing,
+    ) -> None:
+        self.pulse, self.before_write = pulse, before_write
+        self._connection, self._patience = connection, patience
+        self._last_outage = float("-inf")
+        self.log_in()
+
+    def log_in(self) -> None:
+        login = log_in(self._connection)
+        self._login, self.route = login, Route(login)
+        self.server, self.default_namespace = self.route.server, login.namespace
+
+    @property
+    def is_warming_up(self) -> bool:
+        return time.monotonic() < self._last_outage + _WARM_UP
+
+    def headers(self) -> list[tuple[str, str]]:
+        """Those that log in. Call this before using `route`, which a renewed certificate replaces."""
+        if self._login.is_due:
+            self.log_in()
+        return self._login.headers()
+
+    def get(self, path: str, **query: str) -> Any:
+        """None if there is no such object."""
+        body = self.read(path, **query)
+        return None if body is None else json.loads(body)
+
+    def read(self, path: str, **query: str) -> bytes | None:
+        return self._call("GET", path, query)
+
+    def write(self, method: str, path: str, body: Any, content_type: str = "application/json") -> bool:
+        """False if there is no such object. A write may be sent twice, so it must bear that."""
+        query = {} if method == "DELETE" else {"fieldManager": _FIELD_MANAGER}
+        return self._call(method, path, query, json.dumps(body), content_type) is not None
+
+    def ask(self, path: str, review: Any) -> Any:
+        """Posts a question, which changes nothing."""
+        return json.loads(self._call("POST", path, {}, json.dumps(review)) or b"{}")
+
+    def _call(
+        self, method: str, path: str, query: Mapping[str, str], body: str | None = None, content_type: str = ""
+    ) -> bytes | None:
+        url = f"{self.server}{path}?{urlencode(query)}"
+        deadline, logged_in_again = time.monotonic() + self._patience, False
+        while True:
+            if method != "GET":
+                self.before_write()
+            headers = urllib3.HTTPHeaderDict([*self.headers(), ("Content-Type", content_type or "application/json")])
+            try:
+                response = self.route.pool.request(method, url, body, headers=headers, timeout=_TIMEOUT, retries=False)
+            except urllib3.exceptions.HTTPError as error:
+                trouble = self.route.explain(error)
+                self._last_outage = time.monotonic()
+            else:
+                if response.status < 300:
+                    return bytes(response.data)
+                if response.status == 404 and _is_about_an_object(response.data):
+                    return None
+                if response.status == 401 and not logged_in_again:
+                    logged_in_again = True
+                    self.log_in()
+                    continue
+                warming_up = response.status in (401, 403, 404) and self.is_warming_up
+                if response.status not in _PASSING and not warming_up:
+                    raise self.refusal(response.status, response.data)
+                trouble = f"HTTP {response.status}"
+            if time.monotonic() >= deadline:
+                raise ClusterError(f"The Kubernetes API at {self.route.name} is out of reach: {trouble}")
+            self.pulse()
+            time.sleep(0.5)
+
+    def refusal(self, status: int, body: bytes) -> Refused:
+        if status == 401:
+            why = self._login.why_refused()
+            return Refused(status, f"The Kubernetes API at {self.server} does not accept the credentials: {why}.")
+        message = _status_of(body).get("message") or f"HTTP {status}"
+        advice = ". Grant that to the deployer's Role." if status == 403 and " cannot " in message else ""
+        return Refused(status, f"The Kubernetes API refused a call: {message}{advice}")
+
+
+def _is_about_an_object(body: bytes) -> bool:
+    """A 404 from a proxy in between, or for a path that is not served, does not say that an object is gone."""
+    return bool(_status_of(body).get("details"))
+
+
+def _status_of(body: bytes) -> dict[str, Any]:
+    try:
+        status = json.loads(body)
+    except ValueError:
+        return {}
+    return status if isinstance(status, dict) else {}

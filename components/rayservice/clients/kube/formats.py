@@ -1,0 +1,108 @@
+"""Kubernetes' objects as observations."""
+
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+
+from rayservice.model.fields import Document
+from rayservice.model.groups import RAY_CONTAINER
+from rayservice.model.units import parse_quantity
+from rayservice.pod import protocol
+from rayservice.state import names
+from rayservice.state.identity import digest
+from rayservice.state.observations import Container, Endpoint, LiveGroup, LiveObject, Pod
+
+
+def live_object(kind: str, item: Document) -> LiveObject:
+    metadata = item["metadata"]
+    owners = [f"{owner['kind']}/{owner['name']}" for owner in metadata.get("ownerReferences", [])]
+    return LiveObject(
+        kind=kind,
+        name=metadata["name"],
+        uid=metadata["uid"],
+        generation=metadata.get("labels", {}).get(names.GENERATION_LABEL),
+        owner=metadata.get("annotations", {}).get(names.OWNER_ANNOTATION),
+        controller=owners[0] if owners else None,
+        selector=item["spec"].get("selector", {}) if kind == "Service" else {},
+        replicas=item["spec"].get("replicas") if kind == "Deployment" else None,
+    )
+
+
+def live_group(deployment: Document) -> LiveGroup:
+    labels = deployment["spec"]["selector"]["matchLabels"]
+    failure = _condition(deployment, "ReplicaFailure")
+    return LiveGroup(
+        generation=labels[names.GENERATION_LABEL],
+        name=labels[names.GROUP_LABEL],
+        replicas=deployment["spec"]["replicas"],
+        template=digest(deployment["spec"]["template"]),
+        failure=failure.get("message", "") if failure.get("status") == "True" else "",
+        requests=_requests(deployment["spec"]["template"]["spec"]),
+        bounds=protocol.parse_bounds(deployment["metadata"].get("annotations", {})),
+    )
+
+
+def pod(item: Document) -> Pod:
+    metadata, status = item["metadata"], item.get("status", {})
+    ray: Document = next((entry for entry in item["spec"]["containers"] if entry["name"] == RAY_CONTAINER), {})
+    ready, scheduled = _condition(item, "Ready"), _condition(item, "PodScheduled")
+    variables = {variable["name"]: variable for variable in ray.get("env", [])}
+    token = variables.get("RAY_AUTH_TOKEN", {}).get("valueFrom", {}).get("secretKeyRef")
+    changed = ready.get("lastTransitionTime")
+    return Pod(
+        name=metadata["name"],
+        labels=metadata.get("labels", {}),
+        ip=status.get("podIP", ""),
+        scheduled=bool(item["spec"].get("nodeName")),
+        ready=ready.get("status") == "True",
+        ready_changed=datetime.fromisoformat(changed).timestamp() if changed else None,
+        terminating="deletionTimestamp" in metadata,
+        scheduler_message=scheduled.get("message", "") if scheduled.get("status") == "False" else "",
+        containers=tuple(
+            map(_container, status.get("initContainerStatuses", []) + status.get("containerStatuses", []))
+        ),
+        ports={port["name"]: port["containerPort"] for port in ray.get("ports", []) if "name" in port},
+        serves_tls=ray.get("readinessProbe", {}).get("httpGet", {}).get("scheme") == "HTTPS",
+        auth_secret=(token["name"], token["key"]) if token else None,
+    )
+
+
+def endpoints(slices: list[Document]) -> list[Endpoint]:
+    """One for each pod, though a pod with two addresses is in two slices."""
+    found = {
+        entry.get("targetRef", {}).get("name", ""): entry.get("conditions", {}).get("ready", True)
+        for item in slices
+        for entry in item.get("endpoints") or []
+    }
+    return [Endpoint(name, ready) for name, ready in found.items()]
+
+
+def _requests(pod_spec: Document) -> dict[str, Decimal]:
+    """A limit with no request is also the request."""
+    total: dict[str, Decimal] = {}
+    for container in pod_spec["containers"]:
+        resources = container.get("resources", {})
+        for name, amount in {**resources.get("limits", {}), **resources.get("requests", {})}.items():
+            with suppress(ValueError):
+                total[name] = total.get(name, Decimal(0)) + parse_quantity(amount)
+    return total
+
+
+def _container(status: Document) -> Container:
+    state = status.get("state", {})
+    waiting = state.get("waiting", {})
+    ended = state.get("terminated") or status.get("lastState", {}).get("terminated") or {}
+    return Container(
+        name=status["name"],
+        running="running" in state,
+        restarts=status.get("restartCount", 0),
+        waiting_reason=waiting.get("reason", ""),
+        waiting_message=waiting.get("message", ""),
+        exit_reason=ended.get("reason", ""),
+        exit_code=ended.get("exitCode"),
+        exit_message=ended.get("message", ""),
+    )
+
+
+def _condition(item: Document, kind: str) -> Document:
+    return next((entry for entry in item.get("status", {}).get("conditions") or [] if entry["type"] == kind), {})

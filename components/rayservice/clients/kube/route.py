@@ -1,0 +1,79 @@
+"""The way to the API server, for calls and port-forwards alike: its TLS settings, and any proxy in between."""
+
+import re
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import unquote
+from urllib.request import getproxies_environment
+
+import urllib3
+from urllib3.util import Url, parse_url
+
+from rayservice.state.errors import ClusterError
+
+from .credentials import Login
+
+_LOOPBACK = re.compile(r"localhost|127(\.[0-9]+){3}|\[::1\]")
+_REFUSED_BY_PROXY = re.compile(r"Tunnel connection failed: (40[137])|SOCKS5 authentication (?:failed|methods)")
+
+
+class Route:
+    def __init__(self, login: Login) -> None:
+        from kubernetes.client.rest import RESTClientObject
+
+        configuration = login.configuration
+        self.server: str = configuration.host
+        proxy = _proxy(self.server, login.proxy_url)
+        configuration.proxy = proxy and proxy.url
+        if login.proxy_url:
+            configuration.no_proxy = ""
+        if proxy and proxy.auth and proxy.scheme != "socks5h":
+            configuration.proxy = proxy._replace(auth=None).url
+            configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth))
+        self.pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        is_proxied = proxy and type(self.pool) is not urllib3.PoolManager
+        self.name = f"{self.server} (through the proxy {proxy.netloc})" if proxy and is_proxied else self.server
+
+    def connect(self, timeout: float) -> Any:
+        """A socket of the caller's own, past the TLS handshake. urllib3 has no public call for that."""
+        connection: Any = self.pool.connection_from_url(self.server)._new_conn()
+        connection.timeout = timeout
+        if isinstance(self.pool, urllib3.ProxyManager) and self.pool.proxy:
+            server = parse_url(self.server)
+            port = server.port or (443 if server.scheme == "https" else 80)
+            connection.set_tunnel(server.host, port, self.pool.proxy_headers, self.pool.proxy.scheme)
+        try:
+            connection.connect()
+        except BaseException:
+            connection.close()
+            raise
+        return connection.sock
+
+    def explain(self, error: Exception) -> str:
+        """What went wrong on the way. Raises if waiting cannot cure it."""
+        trouble = str(error.__cause__ or error)
+        if "CERTIFICATE_VERIFY_FAILED" in trouble:
+            raise ClusterError(f"The certificate of {self.name} is not trusted: {trouble}") from None
+        if _REFUSED_BY_PROXY.search(trouble):
+            advice = "Check the proxy's rules, and the user and password in its URL."
+            raise ClusterError(f"The proxy refuses the way to {self.name}: {trouble}. {advice}") from None
+        return trouble
+
+
+def _proxy(server: str, given: str | None) -> Url | None:
+    """As for kubectl, `proxy-url` always counts, and the environment's proxy is never for this machine."""
+    try:
+        target = parse_url(server)
+        inherited = None if _LOOPBACK.fullmatch(target.host or "") else getproxies_environment().get(str(target.scheme))
+        if not (url := given or inherited):
+            return None
+        proxy = parse_url(url if "://" in url else f"http://{url}")
+    except ValueError:
+        raise ClusterError("The kubeconfig's server, or its proxy, is not a URL. Try it with kubectl.") from None
+    if proxy.scheme in ("http", "https") and proxy.host:
+        return proxy
+    if proxy.scheme not in ("socks5", "socks5h") or not proxy.host:
+        raise ClusterError("The kubeconfig's proxy is not an http://, https:// or socks5:// URL.")
+    if find_spec("socks") is None:
+        raise ClusterError("The kubeconfig has a SOCKS proxy, which needs another package: pip install PySocks")
+    return proxy._replace(scheme="socks5h")  # kubectl too leaves the server's name for the proxy to look up.

@@ -1,0 +1,1 @@
+"""Ray's dashboard, Serve's proxy and the pods' agents."""

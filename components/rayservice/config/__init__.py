@@ -1,0 +1,1 @@
+"""Reading a config: files, layers, KubeRay manifests, and validation."""

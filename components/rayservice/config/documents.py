@@ -1,0 +1,224 @@
+"""Reading YAML as people save it, within limits, and keeping the line of every key.
+
+No message here quotes the text, which may be secret.
+"""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rayservice.model.errors import KeyPath, Problem, dotted
+
+from .unquoted import Unquoted, read_unquoted
+
+MAX_FILE_BYTES = 2**20
+MAX_DEPTH = 50
+MAX_VALUES = 100_000
+TOO_DEEP = f"is nested over {MAX_DEPTH} levels deep, or holds itself. Flatten it"
+TOO_MANY = f"holds over {MAX_VALUES:,} values, with each alias counted in full. Put large data in the image or a volume"
+
+_TOO_BIG = f"is over {MAX_FILE_BYTES >> 20} MiB. Put large data in the image or a volume"
+_CHARACTERS_PER_VALUE = 32  # Long text counts as many values, or aliases could multiply it without limit.
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_HINTS = {
+    "```": "Remove the Markdown fence",
+    "\xa0": "Replace the no-break spaces with ordinary ones",
+    "\t": "Indent with spaces, not tabs",
+    "{{": "If this is a Helm template, render it first",
+}
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class YamlError(ValueError):
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(f"line {line}: {message}" if line else message)
+        self.message, self.line = message, line
+
+
+@dataclass
+class _Node:
+    value: Any
+    line: int
+    children: "dict[str | int, tuple[int, _Node]]" = field(default_factory=dict)
+    """Each with the line of its key."""
+    size: int = 1
+    height: int = 0
+    is_block_text: bool = False
+
+
+@dataclass(frozen=True)
+class YamlDocument:
+    _root: _Node
+    duplicates: tuple[Problem, ...] = ()
+
+    @property
+    def data(self) -> Any:
+        """Holds `Unquoted` where only the place can tell what a scalar means."""
+        return self._root.value
+
+    def line_of(self, path: KeyPath) -> int:
+        """Of the key, or of the nearest one above it. A path may lead on into YAML that is embedded as text."""
+        line, node = self._root.line, self._root
+        for depth, part in enumerate(path):
+            if node.is_block_text:
+                with suppress(YamlError):
+                    return node.line + parse_document(node.value).line_of(path[depth:])
+            if part not in node.children:
+                break
+            line, node = node.children[part]
+        return line
+
+
+def parse_yaml(text: str) -> Any:
+    """Plain data, with scalars as Kubernetes reads them. Raises ValueError."""
+    document = parse_document(text)
+    for problem in document.duplicates:
+        raise YamlError(f"{dotted(problem.path)}: {problem.message}", document.line_of(problem.path))
+    return settled(document.data)
+
+
+def read_yaml(path: Path) -> Any:
+    return parse_yaml(read_text(path))
+
+
+def settled(value: Any, words_are_text: bool = False) -> Any:
+    """A copy with no `Unquoted` in it."""
+    if isinstance(value, dict):
+        return {key: settled(item, words_are_text) for key, item in value.items()}
+    if isinstance(value, list):
+        return [settled(item, words_are_text) for item in value]
+    if isinstance(value, Unquoted):
+        return value.text if words_are_text and value.is_word else value.value
+    return value
+
+
+def parse_document(text: str) -> YamlDocument:
+    documents = parse_documents(text)
+    if len(documents) > 1:
+        raise YamlError("a second YAML document starts here. Expected one", documents[1].line_of(()))
+    return documents[0] if documents else YamlDocument(_Node(None, 1))
+
+
+def parse_documents(text: str) -> list[YamlDocument]:
+    """Empty documents are left out."""
+    if len(text) > MAX_FILE_BYTES:
+        raise YamlError(_TOO_BIG)
+    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n")  # Files that were joined keep their marks.
+    try:
+        return list(_Builder(yaml.parse(text, _LOADER)).documents())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first.
+            raise YamlError(TOO_DEEP, line) from None
+        near = "".join(text.split("\n")[max(0, (line or 1) - 3) : line])  # The parser may notice a line or two late.
+        hint = next((f". {fix}" for sign, fix in _HINTS.items() if sign in near), "")
+        raise YamlError(f"not valid YAML: {error.problem}{hint}", line) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise YamlError("not valid YAML: it holds control characters. Save it as UTF-8 text") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise YamlError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise YamlError(_TOO_BIG)
+    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(content[:2].find(0), "utf-8")
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), unmarked)
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise YamlError(f"not {encoding.upper()} text. Save the file as UTF-8", line) from None
+
+
+class _Builder:
+    """Builds from the parser's events. PyYAML's own composer has no limits, and lets a repeated key win silently."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, _Node] = {}
+        self._duplicates: list[Problem] = []
+        self._size = 0
+
+    def documents(self) -> Iterator[YamlDocument]:
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                self._anchors, self._duplicates = {}, []
+                root = self._node(next(self._events), ())
+                if root.value is not None:
+                    yield YamlDocument(root, tuple(self._duplicates))
+
+    def _node(self, event: Any, path: KeyPath) -> _Node:
+        line, before = event.start_mark.line + 1, self._size
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise YamlError("this alias has no finished anchor above it. Quote text that starts with *", line)
+            node = self._anchors[event.anchor]
+            self._count(node.size, len(path) + node.height, line)
+            return node
+        if event.tag and event.tag.removeprefix(_STANDARD_TAG) not in ("str", "int", "float", "bool", "map", "seq"):
+            raise YamlError("YAML tags are not supported. Quote text that starts with !", line)
+        node = _Node(None, line)
+        self._count(1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE, len(path), line)
+        if isinstance(event, yaml.ScalarEvent):
+            is_text = event.tag == f"{_STANDARD_TAG}str" if event.tag else event.style
+            node.value = event.value if is_text else read_unquoted(event.value)
+            node.is_block_text = event.style == "|" and isinstance(node.value, str)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            items = [self._node(item, (*path, index)) for index, item in enumerate(self._until_end())]
+            node.children = {index: (item.line, item) for index, item in enumerate(items)}
+            node.value = [item.value for item in items]
+        else:
+            node.children = self._entries(path)
+            node.value = {key: child.value for key, (_, child) in node.children.items()}
+        node.size = self._size - before
+        node.height = max((child.height + 1 for _, child in node.children.values()), default=0)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _entries(self, path: KeyPath) -> dict[str | int, tuple[int, _Node]]:
+        own: dict[str | int, tuple[int, _Node]] = {}
+        merged: dict[str | int, tuple[int, _Node]] = {}
+        for event in self._until_end():
+            name = self._node(event, (*path, ""))
+            if isinstance(name.value, dict | list):
+                raise YamlError("a key must be text. Quote {{...}}, or render the template first", name.line)
+            key = str(getattr(event, "value", name.value))
+            child = self._node(next(self._events), (*path, key))
+            if key == "<<" and not getattr(event, "style", None):
+                sources = [item for _, item in child.children.values()] if isinstance(child.value, list) else [child]
+                if not all(isinstance(source.value, dict) for source in sources):
+                    raise YamlError("<< takes a mapping or a list of mappings", name.line)
+                for source in sources:
+                    merged |= {key: entry for key, entry in source.children.items() if key not in merged}
+                continue
+            if key in own:
+                self._duplicates.append(Problem((*path, key), "this key is set twice. Keep one"))
+            own[key] = (name.line, child)
+        return merged | own
+
+    def _until_end(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _count(self, size: int, depth: int, line: int) -> None:
+        self._size += size
+        if depth > MAX_DEPTH:
+            raise YamlError(TOO_DEEP, line)
+        if self._size > MAX_VALUES:
+            raise YamlError(TOO_MANY, line)

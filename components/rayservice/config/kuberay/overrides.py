@@ -1,0 +1,28 @@
+"""Letting the keys beside a manifest win over what it says in a more specific place."""
+
+from typing import Any
+
+from rayservice.model.fields import Document
+from rayservice.model.groups import GPU, TPU
+
+from .parts import ray_container_of
+
+_RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": GPU, "tpu": TPU}
+
+
+def make_way(converted: Document, own: Document) -> None:
+    """A group outranks the service, and a template the short keys, so those parts of `converted` are taken out."""
+    pairs = [(converted.get("head", {}), _mapping(own, "head"))]
+    pairs += [(group, _mapping(_mapping(own, "workers"), name)) for name, group in converted.get("workers", {}).items()]
+    for group, beside in pairs:
+        for key in ("env", "rayStartParams"):
+            for name in _mapping(own, key):
+                group.get(key, {}).pop(name, None)
+        resources = ray_container_of(group).get("resources", {})
+        for name in (name for key, name in _RESOURCES.items() if key in beside):
+            for kind in ("requests", "limits"):
+                resources.get(kind, {}).pop(name, None)
+
+
+def _mapping(section: Document, key: str) -> dict[str, Any]:
+    return section[key] if isinstance(section.get(key), dict) else {}

@@ -1,0 +1,109 @@
+"""A service's config comes in layers: the stack's defaults, a manifest, and the service's own keys."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from rayservice.model.errors import ConfigError, KeyPath, Problem
+from rayservice.model.fields import Document, as_text
+from rayservice.model.merge import MERGE_KEYS
+from rayservice.model.secrets import Secret
+
+from .documents import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY
+from .schema.config import in_camel_case
+
+_SERVE_KEYS = {"serve", "serveFile"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    data: Document
+    """With camelCase keys, and `Secret` around scalars only."""
+    place: Callable[[Problem], Problem]
+    """Gives a problem the path, and the line, at which the user wrote the value."""
+
+
+def written_layer(raw: Any, prefix: KeyPath) -> Layer:
+    """Raises ConfigError if this is not a mapping of plain data within the limits."""
+    written = plain_data(raw, prefix)
+    if not isinstance(written, dict):
+        raise ConfigError([Problem(prefix, "expected a mapping with keys such as image and serve")])
+    return Layer(in_camel_case(written), lambda found: replace(found, path=(*prefix, *_respelt(written, found.path))))
+
+
+def plain_data(raw: Any, prefix: KeyPath) -> Any:
+    budget = iter(range(MAX_VALUES))
+
+    def copy(value: Any, path: KeyPath, secret: bool) -> Any:
+        if len(path) > MAX_DEPTH:
+            raise ConfigError([Problem((*prefix, *path[:3]), TOO_DEEP)])
+        if next(budget, None) is None:
+            raise ConfigError([Problem(prefix, TOO_MANY)])
+        if isinstance(value, Secret):
+            return copy(value.value, path, True)
+        if isinstance(value, Mapping):
+            entries = ((str(as_text(key)), item) for key, item in value.items())
+            return {key: copy(item, (*path, key), secret) for key, item in entries}
+        if isinstance(value, list | tuple):
+            return [copy(item, (*path, index), secret) for index, item in enumerate(value)]
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if not isinstance(value, str | int | float | None):
+            expected = "expected text, a number, a boolean, a list or a mapping"
+            raise ConfigError([Problem((*prefix, *path), f"got a {type(value).__name__}: {expected}")])
+        return Secret(value) if secret and value is not None else value
+
+    return copy(raw, (), False)
+
+
+def laid_over(base: Document, top: Document) -> Document:
+    """Mappings merge key by key, and a template's lists item by item. Null unsets, and anything else replaces."""
+    if given := _SERVE_KEYS & top.keys():
+        base = {key: value for key, value in base.items() if key not in _SERVE_KEYS - given}
+    merged: Document = _merged(base, top, ())
+    return merged
+
+
+def layer_of(path: KeyPath, layers: Sequence[Layer]) -> Layer:
+    """The uppermost of those that hold most of the path."""
+    return max(reversed(layers), key=lambda layer: sum(1 for _ in _steps(layer.data, path)))
+
+
+def _merged(base: Any, top: Any, path: KeyPath) -> Any:
+    is_variable = path[-2:-1] == ("env",)
+    if isinstance(base, dict) and isinstance(top, dict) and not is_variable and "$patch" not in top:
+        return {**base, **{key: _merged(base.get(key), value, (*path, key)) for key, value in top.items()}}
+    key = MERGE_KEYS.get(str(path[-1])) if "template" in path[:3] and path[0] != "serve" else None
+    if key and _are_keyed(base, key) and _are_keyed(top, key):
+        items = {item[key]: item for item in base}
+        for index, item in enumerate(top):
+            items[item[key]] = _merged(items.get(item[key]), item, (*path, index))
+        return list(items.values())
+    return top
+
+
+def _are_keyed(items: Any, key: str) -> bool:
+    """Whether each item has a key of its own."""
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        return False
+    return len({item[key] for item in items if isinstance(item.get(key), str | int | float)}) == len(items)
+
+
+def _steps(data: Any, path: KeyPath) -> Iterator[str | int]:
+    """As much of a path as the data holds, in the data's spelling."""
+    for part in path:
+        if isinstance(data, dict):
+            part = part if part in data or isinstance(part, int) else to_snake(part)
+            if part not in data:
+                return
+        elif not (isinstance(data, list) and isinstance(part, int) and part < len(data)):
+            return
+        yield part
+        data = data[part]
+
+
+def _respelt(written: Document, path: KeyPath) -> KeyPath:
+    held = tuple(_steps(written, path))
+    return (*held, *path[len(held) :])

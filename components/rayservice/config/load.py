@@ -1,0 +1,183 @@
+"""From a raw config to a checked Service, or to a list of all that is wrong with it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from rayservice.model.errors import ConfigError, KeyPath, Problem, has_errors
+from rayservice.model.fields import RAY_VERSION, Document, as_text, check_name
+from rayservice.model.resolved import Service
+from rayservice.model.secrets import is_sensitive, redact, reveal, secret_leaves
+from rayservice.model.unknown import UNKNOWN, UNKNOWN_SERVE
+from rayservice.model.versions import NEWEST_KNOWN, format_version, newest_of, version_in_tag
+
+from .build import build_spec
+from .code import Code, read_code
+from .documents import YamlDocument, YamlError, parse_document, read_text
+from .kuberay import manifest_layer
+from .layers import Layer, laid_over, layer_of, written_layer
+from .schema.config import ROOT, config_walk
+from .standby import as_standby, standby_layers
+from .validate import problems_of
+from .validate.serve import serve_problems
+
+_PUBLIC_KEYS = {"name", "namespace", "labels", "serviceAccount"}
+
+
+def load_service(name: str, raw: Mapping[str, Any], folder: Path, prefix: KeyPath = ()) -> Service:
+    """Checks a config, whose secrets are wrapped in `Secret`, and reads the files that it names from `folder`.
+
+    Raises ConfigError, with paths under `prefix`.
+    """
+    return load_layers(name, [written_layer(raw, prefix)], folder)
+
+
+def load_layers(name: str, layers: Sequence[Layer], folder: Path) -> Service:
+    """The lowest layer first."""
+    own, problems = _with_manifest(name, layers, folder)
+    service = _load(name, own, folder, problems)
+    if second := standby_layers(layers, own, problems):
+        standby_own, more = _with_manifest(name, second, folder) if second[-1].data.get("manifest") else (second, [])
+        problems += more
+        standby = _load(name, standby_own, folder, problems)
+        service = replace(service, standby=as_standby(standby, service))
+    if has_errors(problems):
+        raise ConfigError(problems)
+    return replace(service, warnings=tuple(dict.fromkeys(problems)))
+
+
+def _with_manifest(name: str, layers: Sequence[Layer], folder: Path) -> tuple[Sequence[Layer], list[Problem]]:
+    """A manifest goes in right under the last layer, which names it."""
+    if layers[-1].data.get("manifest") is not None:
+        converted, problems = manifest_layer(name, layers[-1], folder)
+        return [*layers[:-1], converted, layers[-1]], problems
+    if reduce(laid_over, (layer.data for layer in layers)).get("manifest") is not None:
+        return layers, [layers[0].place(Problem(("manifest",), "a manifest is one service. Move it to that service"))]
+    return layers, []
+
+
+def _load(name: str, layers: Sequence[Layer], folder: Path, problems: list[Problem]) -> Service:
+    merged = reduce(laid_over, (layer.data for layer in layers))
+    loader = _Loader(
+        {key: value for key, value in merged.items() if key not in ("manifest", "standby")}, layers, folder
+    )
+    service = loader.load(name)
+    problems += loader.problems()
+    return service
+
+
+class _Loader:
+    """Goes on past each mistake, with the faulty value left out, so as to find the others."""
+
+    def __init__(self, config: Document, layers: Sequence[Layer], folder: Path) -> None:
+        self._layers, self._folder = layers, folder
+        self._secrets = {path: str(as_text(value)) for path, value in secret_leaves(config)}
+        self._data: Document = {key: value for key, value in reveal(config).items() if value is not None}
+        self._found = list(_secrets_in_names(self._secrets))
+        self._serve_file: tuple[str, YamlDocument] | None = None
+
+    def load(self, name: str) -> Service:
+        data, found = self._data, self._found
+        if "name" not in data:
+            try:
+                check_name(name)
+            except ValueError as error:
+                found.append(Problem((), f"{error}. Rename the service, or set name", name))
+        data["serve"] = self._serve()
+        version, image = self._ray_version(), str(data.get("image"))
+        allowed = data["allowKeys"] if isinstance(data.get("allowKeys"), list) else []
+        walk = config_walk(newest_of(version, image), allowed)
+        data = walk.conform(data, ROOT)
+        found += walk.problems
+        if not data.get("serve") or (walk.left_out and not data["serve"].get("applications")):
+            data["serve"] = UNKNOWN_SERVE
+        found += (problem.under(("serve",)) for problem in serve_problems(data["serve"]))
+        spec, mistakes, is_partial = build_spec(data, self._secrets)
+        found += (item for item in mistakes if not any(hole[: len(item.path)] == item.path for hole in walk.left_out))
+        service = Service(spec.name or name, spec, version, self._code(), self._secrets)
+        found += list(problems_of(service, tuple(found), bool(walk.left_out) or is_partial))
+        return service
+
+    def problems(self) -> Iterator[Problem]:
+        for problem in self._found:
+            path = problem.path
+            if any(path[: len(secret)] == secret[: len(path)] for secret in self._secrets if path):
+                problem = replace(problem, got=None)
+            elif isinstance(problem.got, str):
+                problem = replace(problem, got=redact(problem.got, self._secrets.values()))
+            problem = replace(problem, message=redact(problem.message, self._secrets.values())).with_value_shown()
+            if self._serve_file and path[:1] == ("serve",):
+                file, document = self._serve_file
+                problem = replace(problem, path=("serveFile", *path[1:]), where=f"{file}:{document.line_of(path[1:])}")
+            yield layer_of(problem.path, self._layers).place(problem)
+
+    def _serve(self) -> Any:
+        file, given = self._data.pop("serveFile", None), self._data.get("serve")
+        if file is not None and given is not None:
+            self._found.append(Problem(("serveFile",), "serve is set too. Keep one of the two"))
+        elif file is None and given is None:
+            self._found.append(Problem(("serve",), "is required: Serve's config, or serveFile with its path"))
+        elif UNKNOWN not in (file, given):
+            if file is None and not isinstance(given, str):
+                return given
+            return self._parse_serve(str(given)) if file is None else self._read_serve(str(file))
+        return UNKNOWN_SERVE
+
+    def _read_serve(self, file: str) -> Any:
+        try:
+            document = parse_document(read_text(self._folder / file))
+        except YamlError as error:
+            self._found.append(Problem(("serveFile",), str(error), file))
+            return UNKNOWN_SERVE
+        self._serve_file = (file, document)
+        return self._serve_in(document)
+
+    def _parse_serve(self, text: str) -> Any:
+        try:
+            config = self._serve_in(parse_document(text))
+        except YamlError as error:
+            self._found.append(Problem(("serve",), f"in this text, {error}"))
+            return UNKNOWN_SERVE
+        if ("serve",) in self._secrets:  # A traceback quotes a value of it, not the whole text.
+            leaves = secret_leaves(config, ("serve",), secret=True)
+            self._secrets |= {path: leaf for path, leaf in leaves if isinstance(leaf, str) and is_sensitive(path)}
+        return config
+
+    def _serve_in(self, document: YamlDocument) -> Any:
+        self._found += (problem.under(("serve",)) for problem in document.duplicates)
+        if isinstance(document.data, dict):
+            return document.data
+        self._found.append(Problem(("serve",), "expected Serve's config, with applications. A path goes in serveFile"))
+        return UNKNOWN_SERVE
+
+    def _ray_version(self) -> str:
+        """The newest that we know, where the config does not tell: that one has every feature."""
+        given, image = self._data.get("rayVersion"), self._data.get("image")
+        if isinstance(given, str) and re.fullmatch(RAY_VERSION, given):
+            return given
+        if given is None and isinstance(image, str) and UNKNOWN not in image:
+            if version := version_in_tag(image):
+                return version
+            message = "the image's tag does not tell Ray's version. Set it, such as 2.61.0"
+            self._found.append(Problem(("rayVersion",), message))
+        return f"{format_version(NEWEST_KNOWN)}.0"
+
+    def _code(self) -> Code | None:
+        path = as_text(self._data.get("code"))
+        if not isinstance(path, str) or path == UNKNOWN:
+            return None
+        try:
+            return read_code(self._folder / path)
+        except (ValueError, OSError) as error:
+            self._found.append(Problem(("code",), str(error), path))
+            return None
+
+
+def _secrets_in_names(secrets: Mapping[KeyPath, str]) -> Iterator[Problem]:
+    for path in secrets:
+        is_label = path[0] != "serve" and path[-2:-1] == ("labels",)
+        if path[0] in _PUBLIC_KEYS or path[:2] == ("service", "name") or is_label:
+            yield Problem(path, "a secret cannot be a name or a label, which Kubernetes shows to all. Use plain text")

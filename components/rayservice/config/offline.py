@@ -1,0 +1,89 @@
+"""Checking a stack file or a manifest by itself, with no Pulumi and no cluster."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rayservice.model.errors import ConfigError, Problem, has_errors, warning
+from rayservice.model.fields import Document
+from rayservice.model.secrets import Secret
+from rayservice.model.unknown import UNKNOWN
+
+from .documents import YamlDocument, YamlError, parse_documents, read_text
+from .kuberay import layer_from
+from .kuberay.convert import convert
+from .kuberay.files import manifests_in
+from .load import load_layers
+from .schema.suggest import closest
+from .stack import load_services
+from .stack_file import DEFAULTS, SERVICES, StackFile
+
+
+def check_file(path: Path) -> tuple[list[str], list[Problem]]:
+    """The names of its services, and its errors and warnings."""
+    try:
+        documents = parse_documents(read_text(path))
+    except YamlError as error:
+        return [], [_unreadable(path, error)]
+    mappings = [document.data for document in documents if isinstance(document.data, dict)]
+    if any("kind" in data or "apiVersion" in data for data in mappings):
+        configs, problems = _convert(documents, path)
+        return list(configs), problems
+    if len(documents) == 1 and mappings:
+        return _check_stack(StackFile.of(path, documents[0]))
+    return [], [Problem((), "expected a stack file with config, or a manifest with kind: RayService", where=str(path))]
+
+
+def convert_file(path: Path) -> tuple[dict[str, Document], list[Problem]]:
+    """The config of each RayService in the file, by name, and their errors and warnings.
+
+    There is none for a manifest that could be converted only in part.
+    """
+    try:
+        return _convert(parse_documents(read_text(path)), path)
+    except YamlError as error:
+        return {}, [_unreadable(path, error)]
+
+
+def _unreadable(path: Path, error: YamlError) -> Problem:
+    return Problem((), error.message, where=f"{path}:{error.line}" if error.line else str(path))
+
+
+def _convert(documents: Sequence[YamlDocument], path: Path) -> tuple[dict[str, Document], list[Problem]]:
+    manifests, problems = manifests_in(documents, str(path))
+    is_whole = not has_errors(problems)
+    configs: dict[str, Document] = {}
+    for manifest in manifests:
+        conversion = convert(manifest.data)
+        name = conversion.config.get("name")
+        if name is None or name in configs:
+            conversion.refuse(("metadata", "name"), "each RayService in the file needs a name of its own", name)
+        problems += (manifest.locate(problem.with_value_shown()) for problem in conversion.problems)
+        try:
+            problems += load_layers("unnamed", [layer_from(manifest, conversion, lambda found: found)], Path()).warnings
+        except ConfigError as error:
+            problems += (*error.problems, *error.warnings)
+        if is_whole and not has_errors(conversion.problems) and not conversion.is_partial:
+            configs[str(name)] = conversion.config
+    return configs, problems
+
+
+def _check_stack(file: StackFile) -> tuple[list[str], list[Problem]]:
+    def at(problem: Problem) -> Problem:
+        return replace(problem, where=f"{file.path}:{file.document.line_of(problem.path)}")
+
+    problems = [*map(at, file.document.duplicates), *file.respelt_values()]
+    for key in file.keys_set():
+        if key not in (SERVICES, DEFAULTS) and (meant := closest(key, (SERVICES, DEFAULTS), 0.85)):
+            problems.append(at(Problem(("config", key), f"unknown key. Did you mean {meant}?")))
+    services, defaults = file.readable_value(SERVICES), file.readable_value(DEFAULTS)
+    if Secret(UNKNOWN) in (services, defaults):
+        message = "the config is encrypted as a whole, so only `pulumi preview` can check it"
+        return ["not checked"], [*problems, at(warning(("config",), message))]
+    if not services:
+        return [], [*problems, at(Problem(("config", SERVICES), "is required: one or more services, by name"))]
+    try:
+        loaded = load_services(services, defaults, file.folder, file.path)
+    except ConfigError as error:
+        return [], [*problems, *error.problems, *error.warnings]
+    return list(loaded), [*problems, *(problem for service in loaded.values() for problem in service.warnings)]

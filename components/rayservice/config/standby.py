@@ -1,0 +1,55 @@
+"""The config of a standby release: overrides of its service's, or a whole one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from rayservice.model.errors import Problem, warning
+from rayservice.model.fields import Document
+from rayservice.model.resolved import Service
+from rayservice.model.secrets import reveal
+from rayservice.model.unknown import UNKNOWN
+
+from .layers import Layer, laid_over, layer_of
+from .schema.config import in_camel_case
+
+_OF_THE_SERVICE = ("name", "namespace", "ingress", "dashboard", "recovery", "suspend")
+
+
+def standby_layers(given: Sequence[Layer], own: Sequence[Layer], problems: list[Problem]) -> Sequence[Layer]:
+    """`given` are the stack's defaults and the service's entry; `own` has its manifest too. Empty with no standby."""
+    main, place = reduce(laid_over, (layer.data for layer in own)), layer_of(("standby",), own).place
+    written = main.get("standby")
+    if written == UNKNOWN:
+        problems.append(place(warning(("standby",), "is not known yet, so this preview shows the service without one")))
+    elif not isinstance(written, dict | None):
+        problems.append(place(Problem(("standby",), "expected a mapping of the keys that differ, such as image")))
+    if not isinstance(written, dict):
+        return []
+    data = in_camel_case(written)
+    problems += (place(problem.under(("standby",))) for problem in _mistakes(reveal(data), reveal(main)))
+    release = {key: value for key, value in data.items() if key not in (*_OF_THE_SERVICE, "service", "inherit")}
+    if isinstance(data.get("service"), dict) and "excludeHead" in data["service"]:
+        release["service"] = {"excludeHead": data["service"]["excludeHead"]}
+    top = Layer(release, lambda problem: place(problem.under(("standby",))))
+    if reveal(data.get("inherit")) is not False:
+        return [*own, top]
+    shared = Layer({key: main[key] for key in _OF_THE_SERVICE if key in main}, given[-1].place)
+    return [*given[:-1], shared, top]
+
+
+def as_standby(standby: Service, main: Service) -> Service:
+    """What belongs to the service and not to a release is the main config's, so that the two can be swapped whole."""
+    shared = {key: getattr(main.spec, key) for key in _OF_THE_SERVICE}
+    service = main.spec.service.model_copy(update={"exclude_head": standby.spec.service.exclude_head})
+    return replace(standby, name=main.name, spec=standby.spec.model_copy(update={**shared, "service": service}))
+
+
+def _mistakes(standby: Document, main: Document) -> Iterator[Problem]:
+    if standby.get("inherit") not in (None, True, False, UNKNOWN):
+        yield Problem(("inherit",), "expected true or false")
+    if standby.get("standby") is not None:
+        yield Problem(("standby",), "a standby cannot have a standby. Remove it")
+    for key in ("name", "namespace"):
+        if standby.get(key) not in (None, UNKNOWN, main.get(key)) and main.get(key) != UNKNOWN:
+            yield Problem((key,), f"a standby has its service's {key}. Remove this")

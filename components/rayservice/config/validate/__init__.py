@@ -1,0 +1,36 @@
+"""Checks that span several keys of a config whose values are each of the right kind."""
+
+from collections.abc import Iterator, Sequence
+
+from rayservice.config.schema.config import ROOT, SECTIONS
+from rayservice.model.errors import Problem
+from rayservice.model.resolved import Service
+from rayservice.model.unknown import UNKNOWN_SERVE
+
+from .balancers import balancer_problems
+from .capacity import capacity_problems
+from .features import feature_problems
+from .flags import flag_problems
+from .ingresses import ingress_problems
+from .pods import pod_problems
+from .routing import routing_problems, without_head_problems
+
+_SIZING = (("head",), ("workers",), ("template",), ("rayStartParams",))
+_FRONT_DOOR = (("service",), ("ingress",), ("rollout",), ("serve",))
+
+
+def problems_of(service: Service, earlier: Sequence[Problem], is_partial: bool) -> Iterator[Problem]:
+    """A rule is left out where an earlier mistake, or a value that a preview does not know, could mislead it."""
+    yield from feature_problems(service)
+    yield from ingress_problems(service.spec)
+    on_pods = [*pod_problems(service, is_partial), *flag_problems(service)]
+    yield from on_pods
+    errors = [problem.path for problem in (*earlier, *on_pods) if not problem.is_warning]
+    if is_partial or service.spec.serve == UNKNOWN_SERVE:
+        return
+    yield from routing_problems(service)
+    if not any(path[:1] in _FRONT_DOOR for path in errors):
+        yield from balancer_problems(service)
+    if not any(path[:1] in _SIZING or (len(path) == 1 and path[0] not in SECTIONS[ROOT]) for path in errors):
+        yield from without_head_problems(service)
+        yield from capacity_problems(service)

@@ -1,0 +1,24 @@
+"""Where in a config a group's settings were written."""
+
+from collections.abc import Iterator
+
+from rayservice.model.errors import KeyPath
+from rayservice.model.groups import Group
+from rayservice.model.spec import PodSettings, ServiceSpec
+
+SCALER: KeyPath = ("autoscaler",)
+
+
+def path_of(group: Group) -> KeyPath:
+    return ("head",) if group.is_head else ("workers", group.name)
+
+
+def all_settings(spec: ServiceSpec) -> Iterator[tuple[KeyPath, PodSettings]]:
+    yield (), spec
+    yield ("head",), spec.head
+    yield from ((("workers", name), workers) for name, workers in spec.workers.items())
+
+
+def settings_of(spec: ServiceSpec, group: Group) -> list[tuple[KeyPath, PodSettings]]:
+    """The group's own, then the service's."""
+    return [(path_of(group), spec.head if group.is_head else spec.workers[group.name]), ((), spec)]

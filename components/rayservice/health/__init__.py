@@ -1,0 +1,1 @@
+"""What observations mean: findings, capacity and drift. No I/O."""

@@ -1,0 +1,61 @@
+"""How Serve's replicas fit on a cluster's nodes. Each answer is a bound that holds however Ray packs them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from rayservice.state.observations import Deployment, RayNode
+
+_ROUNDING = 1e-6
+
+
+def shortfalls(deployments: Sequence[Deployment], nodes: Sequence[RayNode]) -> Iterator[str]:
+    """Why the fewest replicas that Serve will accept can never all run."""
+    if not nodes:
+        return
+    fix = "Give it less, or add or enlarge workers"
+    for item in deployments:
+        if (room := sum(_slots(item, node) for node in nodes)) < item.least:
+            needs = ", ".join(f"{amount:g} {name}" for name, amount in item.needs.items()) or "a node"
+            yield f"{item} can never fit: it wants {item.least} replicas of {needs}; there is room for {room:g}. {fix}"
+            return
+    for name, amount in _needed(deployments, least=True).items():
+        if amount > (total := _total(nodes, name)) + _ROUNDING:
+            yield f"the replicas can never fit: together they need {amount:g} {name}; the pods have {total:g}. {fix}"
+
+
+def fewest_nodes(deployments: Sequence[Deployment], nodes: Sequence[RayNode]) -> int:
+    """No fewer of these nodes than this can hold the replicas, at Serve's smallest size."""
+    bounds = [0]
+    for item in deployments:
+        if most := max((_slots(item, node) for node in nodes), default=0):
+            bounds.append(math.ceil(item.least / most))
+    for name, amount in _needed(deployments, least=True).items():
+        if largest := max((node.resources.get(name, 0) for node in nodes), default=0):
+            bounds.append(math.ceil(amount / largest - _ROUNDING))
+    return min(max(bounds), len(nodes))
+
+
+def has_room_to_surge(deployments: Sequence[Deployment], nodes: Sequence[RayNode]) -> bool:
+    """Whether one more replica of each deployment fits beside those that run."""
+    needed = _needed(deployments, least=False, more=1)
+    return all(amount <= _total(nodes, name) + _ROUNDING for name, amount in needed.items()) and all(
+        sum(_slots(item, node) for node in nodes) > item.target for item in deployments
+    )
+
+
+def _slots(deployment: Deployment, node: RayNode) -> float:
+    fits = [math.floor(node.resources.get(name, 0) / amount + _ROUNDING) for name, amount in deployment.needs.items()]
+    return min([deployment.most_per_node or math.inf, *fits])
+
+
+def _needed(deployments: Sequence[Deployment], least: bool, more: int = 0) -> Mapping[str, float]:
+    needed: dict[str, float] = defaultdict(float)
+    for item in deployments:
+        for name, amount in item.needs.items():
+            needed[name] += amount * ((item.least if least else item.target) + more)
+    return needed
+
+
+def _total(nodes: Sequence[RayNode], name: str) -> float:
+    return sum(node.resources.get(name, 0) for node in nodes)

@@ -1,0 +1,1 @@
+"""The config's types, units and versions."""

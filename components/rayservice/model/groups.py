@@ -1,0 +1,97 @@
+"""The head and each worker group, with the service's own pod settings laid under theirs."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import reduce
+
+from .fields import Document
+from .merge import strategic_merge
+from .spec import Bounds, Node, ServiceSpec, Value
+from .units import parse_quantity
+
+HEAD_GROUP = "headgroup"
+RAY_CONTAINER = "ray"
+GPU = "nvidia.com/gpu"
+TPU = "google.com/tpu"
+_RAY_RESOURCE_NAMES = {TPU: "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    replicas: Bounds
+    runs_replicas: bool
+    image: str
+    env: dict[str, Value]
+    env_from: tuple[Document, ...]
+    ray_start_params: dict[str, str]
+    resources: Document
+    templates: tuple[Document, ...]
+
+    @property
+    def is_head(self) -> bool:
+        return self.name == HEAD_GROUP
+
+    def patched(self, pod: Document) -> Document:
+        """A pod template after the service's template and then the group's."""
+        return reduce(strategic_merge, self.templates, pod)
+
+    def pod(self) -> Document:
+        """The pod template as far as the user has written it."""
+        container = {"name": RAY_CONTAINER, "image": self.image, "resources": self.resources}
+        return self.patched({"spec": {"containers": [container]}})
+
+    def amounts(self) -> dict[str, Decimal]:
+        """What Ray's container has of each Kubernetes resource: its limit, else its request."""
+        resources = ray_container(self.pod()).get("resources", {})
+        given = {**resources.get("requests", {}), **resources.get("limits", {})}
+        return {name: parse_quantity(amount) for name, amount in given.items()}
+
+    def ray_resources(self) -> dict[str, int]:
+        """What a pod offers to Ray, in Ray's names, before `rayStartParams`. Ray detects what is missing here."""
+        amounts = self.amounts()
+        offered = {"GPU": sum(int(amount) for name, amount in amounts.items() if is_gpu(name))}
+        if not self.runs_replicas:
+            offered["CPU"] = 0
+        elif "cpu" in amounts:
+            offered["CPU"] = math.ceil(amounts["cpu"])
+        if "memory" in amounts:
+            offered["memory"] = int(amounts["memory"])
+        return offered | {ray: int(amounts[name]) for name, ray in _RAY_RESOURCE_NAMES.items() if amounts.get(name)}
+
+
+def is_gpu(resource: str) -> bool:
+    return resource.endswith("gpu") or resource.startswith("nvidia.com/mig-")
+
+
+def ray_container(pod: Document) -> Document:
+    container: Document = next(item for item in pod["spec"]["containers"] if item.get("name") == RAY_CONTAINER)
+    return container
+
+
+def groups_of(spec: ServiceSpec) -> tuple[Group, ...]:
+    """The head, then the worker groups by name."""
+    on_head = not spec.workers if spec.head.run_replicas is None else spec.head.run_replicas
+    head = _group(spec, HEAD_GROUP, spec.head, Bounds(min=1, max=1), on_head)
+    return (head, *(_group(spec, name, node, node.replicas, True) for name, node in sorted(spec.workers.items())))
+
+
+def _group(spec: ServiceSpec, name: str, node: Node, replicas: Bounds, runs_replicas: bool) -> Group:
+    requests = {"cpu": node.cpu, "memory": node.memory}
+    limits = {"memory": node.memory, GPU: node.gpu, TPU: node.tpu}
+    return Group(
+        name=name,
+        replicas=replicas,
+        runs_replicas=runs_replicas,
+        image=node.image or spec.image,
+        env={**spec.env, **node.env},
+        env_from=(*spec.env_from, *node.env_from),
+        ray_start_params={**spec.ray_start_params, **node.ray_start_params},
+        resources={
+            kind: {resource: str(amount) for resource, amount in amounts.items() if amount}
+            for kind, amounts in (("requests", requests), ("limits", limits))
+            if any(amounts.values())
+        },
+        templates=tuple(template for template in (spec.template, node.template) if template),
+    )

@@ -1,0 +1,45 @@
+"""What an Ingress answers for, once `host` or `hosts`, `tlsSecret` and `spec` are taken together."""
+
+from .fields import Document
+from .spec import Ingress
+
+CLASS_ANNOTATION = "kubernetes.io/ingress.class"
+
+_CLOUD_CERTIFICATES = (
+    "alb.ingress.kubernetes.io/certificate-arn",
+    "networking.gke.io/managed-certificates",
+    "ingress.gcp.kubernetes.io/pre-shared-cert",
+    "appgw.ingress.kubernetes.io/appgw-ssl-certificate",
+)
+# For an HTTPS listener with no certificate named, AWS's controller finds one by the host.
+_ALB_LISTENERS = "alb.ingress.kubernetes.io/listen-ports"
+
+
+def hosts_of(ingress: Ingress) -> list[str | None]:
+    """None stands for any host."""
+    if "rules" in ingress.spec:
+        return list(dict.fromkeys(rule.get("host") for rule in ingress.spec["rules"] or ())) or [None]
+    return list(dict.fromkeys(ingress.hosts or (ingress.host,)))
+
+
+def paths_of(ingress: Ingress) -> list[str]:
+    return list(dict.fromkeys(ingress.paths or (ingress.path,)))
+
+
+def class_name_of(ingress: Ingress) -> str | None:
+    return ingress.spec.get("ingressClassName", ingress.class_name) or None
+
+
+def tls_of(ingress: Ingress) -> list[Document]:
+    if "tls" in ingress.spec or not ingress.tls_secret:
+        return list(ingress.spec.get("tls") or ())
+    hosts = [host for host in hosts_of(ingress) if host]
+    return [{"secretName": ingress.tls_secret, **({"hosts": hosts} if hosts else {})}]
+
+
+def has_certificate(ingress: Ingress, host: str | None) -> bool:
+    annotations = ingress.annotations
+    if any(annotations.get(key) for key in _CLOUD_CERTIFICATES) or "HTTPS" in annotations.get(_ALB_LISTENERS, ""):
+        return True
+    covering = {host, f"*.{(host or '').partition('.')[2]}"}
+    return any(not host or not entry.get("hosts") or covering & set(entry["hosts"]) for entry in tls_of(ingress))

@@ -1,0 +1,91 @@
+"""A checked config, with its files read and its defaults worked out."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .balancers import balancers_of
+from .errors import KeyPath, Problem
+from .groups import Group, groups_of
+from .ports import SERVE_PORT_NAME
+from .spec import ServiceSpec
+from .versions import TOKEN_AUTH, Version, parse_version
+
+
+@dataclass(frozen=True)
+class Code:
+    digest: str
+    """Of the files' names, contents and executable bits. It enters the cluster hash."""
+    archive: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    spec: ServiceSpec = field(repr=False)
+    ray_version: str
+    code: Code | None = None
+    secrets: dict[KeyPath, str] = field(default_factory=dict, repr=False)
+    """The text of each secret value, by its path as the user wrote it."""
+    warnings: tuple[Problem, ...] = ()
+    standby: "Service | None" = None
+
+    @property
+    def releases(self) -> list["Service"]:
+        """This one, and the standby if that is to run."""
+        return [self, self.standby] if self.standby and not self.spec.suspend else [self]
+
+    @property
+    def secret_texts(self) -> list[str]:
+        """The standby's too."""
+        return sorted({*self.secrets.values(), *(self.standby.secrets.values() if self.standby else ())})
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        return groups_of(self.spec)
+
+    @property
+    def ray(self) -> Version:
+        return parse_version(self.ray_version)
+
+    @property
+    def has_auth(self) -> bool:
+        return self.ray >= TOKEN_AUTH if self.spec.auth.enabled is None else self.spec.auth.enabled
+
+    @property
+    def autoscales(self) -> bool:
+        return any(group.replicas.min < group.replicas.max for group in self.groups)
+
+    @property
+    def serve_service_name(self) -> str:
+        return self.spec.service.name or f"{self.name}-serve-svc"
+
+    @property
+    def port(self) -> int:
+        """The serve Service's, for requests."""
+        listed = (entry for entry in self.spec.service.spec.get("ports", ()) if entry.get("name") == SERVE_PORT_NAME)
+        port = next((entry.get("port") for entry in listed), None)
+        return port if isinstance(port, int) else self.spec.service.port
+
+    @property
+    def ready_timeout(self) -> float:
+        offers = [group.ray_resources() for group in self.groups]
+        accelerated = any(amount for offer in offers for name, amount in offer.items() if name not in ("CPU", "memory"))
+        return self.spec.rollout.ready_timeout or (1800 if accelerated else 900)
+
+    @property
+    def overlap(self) -> float:
+        return self._by_front_door(self.spec.rollout.overlap, direct=0, balanced=60)
+
+    @property
+    def min_drain(self) -> float:
+        return self._by_front_door(self.spec.rollout.min_drain, direct=2, balanced=30)
+
+    def _by_front_door(self, given: float | None, direct: float, balanced: float) -> float:
+        """Cloud load balancers learn of a change of endpoints late; kube-proxy within a second or so."""
+        if given is not None:
+            return given
+        spec = self.spec
+        lags = [balancer.lag for balancer in balancers_of(spec)]
+        # A check's URL is all that a config shows of a route that is made elsewhere.
+        has_route = spec.ingress or any(check.url for check in spec.rollout.checks)
+        return max([balanced, *lags]) if lags or has_route or spec.service.type == "LoadBalancer" else direct

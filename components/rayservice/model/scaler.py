@@ -1,0 +1,31 @@
+"""The scaler's pod, as far as the config says it."""
+
+from .fields import Document
+from .groups import RAY_CONTAINER, ray_container
+from .merge import strategic_merge
+from .resolved import Service
+
+_RESOURCES = {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}}
+_USER = ("runAsUser", "runAsGroup")
+
+
+def scaler_pod(service: Service, ours: Document | None = None) -> Document:
+    """It has the head's image and what it takes to run that, then `ours`, and then the user's template."""
+    head = service.groups[0].pod()
+    spec, ray = head["spec"], ray_container(head)
+    container = {"name": RAY_CONTAINER, **_only(ray, "image", "imagePullPolicy"), "resources": _RESOURCES}
+    inherited = {"containers": [container], **_only(spec, "imagePullSecrets", "nodeSelector", "tolerations")}
+    if affinity := _only(spec.get("affinity", {}), "nodeAffinity"):
+        inherited["affinity"] = affinity
+    if user := _only({**spec.get("securityContext", {}), **ray.get("securityContext", {})}, *_USER):
+        inherited["securityContext"] = user
+    return strategic_merge(strategic_merge({"spec": inherited}, ours or {}), service.spec.autoscaler.template)
+
+
+def scaler_specs(service: Service) -> list[Document]:
+    """The pod's spec, if the service has a scaler."""
+    return [scaler_pod(service)["spec"]] if service.autoscales else []
+
+
+def _only(section: Document, *keys: str) -> Document:
+    return {key: section[key] for key in keys if key in section}

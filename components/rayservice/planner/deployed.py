@@ -1,0 +1,68 @@
+"""What the last run that succeeded was asked for, so that an unattended run can be held to it. A stored format."""
+
+from collections.abc import Collection, Mapping
+
+from pydantic import ValidationError
+
+from rayservice.clients.kube.client import Cluster
+from rayservice.model.errors import RayServiceError
+from rayservice.model.fields import Document
+from rayservice.model.resolved import Service
+from rayservice.model.spec import Recovery
+from rayservice.state.identity import digest
+from rayservice.state.plan import Plan
+from rayservice.state.record import Phase, Record, Stored
+
+from .planner import Survey
+
+DEPLOYED_KEY = "deployed.json"
+"""In the record's ConfigMap."""
+HEAL_ONLY_VARIABLE = "RAYSERVICE_HEAL_ONLY"
+"""The names of the services that a run may heal, with commas between. When it is set, none may be changed."""
+NOT_HEALING = "This run may only heal"
+
+
+class Deployed(Stored):
+    digest: str = ""
+    recovery: Recovery = Recovery()
+    """Lets `rayservice watch` tell that a replacement is due without running the program."""
+
+
+def deployed_of(service: Service, found: Survey, lasting: Mapping[str, Document]) -> Deployed:
+    """Covers the whole config, and not which generation runs it. The Serve config counts by its digest in the plan."""
+    plans = [plan.model_dump(mode="json", exclude={"generation", "serve", "standby"}) for plan in found.plan.releases]
+    recovery = service.spec.recovery
+    networks = [release.spec.network_policy.model_dump(exclude_defaults=True) for release in service.releases]
+    asked = [*plans, dict(lasting), recovery.model_dump(mode="json", exclude_none=True), *networks]
+    return Deployed(digest=digest(asked, found.hash_key if service.secret_texts else None), recovery=recovery)
+
+
+def read_deployed(cluster: Cluster) -> Deployed:
+    try:
+        return Deployed.model_validate_json(cluster.note(DEPLOYED_KEY)[0])
+    except ValidationError:
+        return Deployed()
+
+
+def require_healing(cluster: Cluster, found: Survey, wanted: Deployed, watched: Collection[str]) -> None:
+    """Raises unless all that the run would do is to bring back a watched service as it was last deployed."""
+    last, record = read_deployed(cluster), cluster.record()
+    if record is None or not last.digest:
+        why = "the cluster has no record of a `pulumi up` of this service that succeeded"
+    elif last.digest != wanted.digest:
+        why = "the config, the code or a rollOn object differs from what was last deployed"
+    elif not _runs(record, found.plan):
+        why = "a later `pulumi up`, with another config, has not finished"
+    elif found.repairs and cluster.service not in watched:
+        why = f"this service is not watched, and would be changed too: {found.repairs[0]}"
+    else:
+        return
+    raise RayServiceError(f"{NOT_HEALING}, but {why}. Nothing was changed. Review it with `pulumi up`.")
+
+
+def _runs(record: Record, plan: Plan) -> bool:
+    if plan.suspend:
+        return record.phase in (Phase.SUSPENDING, Phase.SUSPENDED) and record.pending is None
+    entry = record.generations.get(record.active or "")
+    passed = entry and (entry.identity, entry.serve_digest, entry.sizes)
+    return passed == (plan.identity, plan.serve_digest, plan.sizes)

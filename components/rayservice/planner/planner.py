@@ -1,0 +1,92 @@
+"""Before anything changes: which generation the config means, and what there is to mend. Reads only."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.ray.client import Ray
+from rayservice.health.drift import Live, repairs
+from rayservice.model.errors import RayServiceError
+from rayservice.model.resolved import Service
+from rayservice.state import names
+from rayservice.state.identity import identity_of
+from rayservice.state.observations import LiveObject
+from rayservice.state.plan import Plan, plan_of
+from rayservice.state.record import Record
+
+from .choice import Chooser, new_name
+from .recovery import sickness
+
+
+@dataclass(frozen=True)
+class Survey:
+    plan: Plan
+    hash_key: bytes = field(repr=False)
+    existing: frozenset[str] = frozenset()
+    """Of the objects that Pulumi may change, those that are there already, as `Kind/name`."""
+    repairs: tuple[str, ...] = ()
+    """Why the rollout must run even if the plan is that of the last run."""
+    recovery: bool = False
+    """The plan replaces a generation that has been sick for too long."""
+    has_downtime: bool = False
+
+
+def survey_nothing(service: Service, namespace: str, owner: str) -> Survey:
+    """For a preview that has no cluster to look at."""
+    key, plans = secrets.token_bytes(32), list[Plan]()
+    for release in service.releases:
+        identity = identity_of(release, key, dict.fromkeys(release.spec.roll_on))
+        name = new_name(release, namespace, identity, [plan.generation for plan in plans])
+        plans.append(plan_of(release, owner, name, identity, key))
+    return Survey(_joined(plans), key)
+
+
+def survey(
+    cluster: Cluster, ray: Ray, service: Service, owner: str, lasting: Collection[tuple[str, str]], now: float
+) -> Survey:
+    """`lasting` has the kind and name of each object that is the service's and no generation's."""
+    objects = cluster.objects()
+    labelled = {(item.kind, item.name): item for item in objects}
+    existing = [item for key in lasting if (item := labelled.get(key) or cluster.find(*key))]
+    if not service.spec.service.adopt:
+        _refuse_foreign(existing, owner, cluster.namespace)
+    record = cluster.record() or Record()
+    live = Live(record, objects, cluster.groups())
+    key = _hash_key(cluster, live)
+    chooser = Chooser(cluster, live, owner, key, lambda: sickness(cluster, ray, record, service.spec.recovery, now))
+    plan = _joined([chooser.plan_for(release) for release in service.releases])
+    reasons = [*chooser.reasons, *repairs(live, plan, service.name, lasting)]
+    existing += (item for item in objects if item.kind == "NetworkPolicy")
+    replaces = record.active is not None and plan.generation not in (record.active, record.standby)
+    return Survey(
+        plan=plan,
+        hash_key=key,
+        existing=frozenset(item.key for item in existing),
+        repairs=tuple(dict.fromkeys(reasons)),
+        recovery=chooser.is_recovery,
+        has_downtime=replaces and plan.settings.strategy == "recreate" and not plan.suspend,
+    )
+
+
+def _joined(plans: Sequence[Plan]) -> Plan:
+    return plans[0].model_copy(update={"standby": plans[1] if len(plans) > 1 else None})
+
+
+def _refuse_foreign(existing: Sequence[LiveObject], owner: str, namespace: str) -> None:
+    for item in sorted(existing, key=lambda item: item.kind != "Service"):
+        if item.owner != owner:
+            whose = item.owner or item.controller or "something other than this package"
+            raise RayServiceError(
+                f"{item.kind} {namespace}/{item.name} already exists, and belongs to {whose}. Nothing was changed. "
+                "Choose another name or namespace, or set service.adopt: true to take it over."
+            )
+
+
+def _hash_key(cluster: Cluster, live: Live) -> bytes:
+    """Random, and handed down from generation to generation, so that a hash tells nothing about a secret."""
+    holders = [item.name for item in live.objects if item.kind == "Secret"]
+    for name in sorted(holders, key=lambda name: (name != live.record.active, name)):
+        if key := cluster.secret(name, names.HASH_KEY):
+            return key
+    return secrets.token_bytes(32)

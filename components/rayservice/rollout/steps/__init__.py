@@ -1,0 +1,1 @@
+"""The phases that every strategy shares, and what they are made of."""

@@ -1,0 +1,21 @@
+"""How many serving workers a node drain must leave.
+
+A worker with no replica is never Ready, and Ray may pack replicas onto fewer workers at any time. A budget that counted
+on more Ready workers than the replicas need would then block every drain for ever.
+"""
+
+from collections.abc import Mapping
+
+from rayservice.health.capacity import fewest_nodes
+from rayservice.rollout.run import Run
+from rayservice.state.observations import Serve, Snapshot
+
+
+def set_budget(run: Run, generation: str, snapshot: Snapshot, sizes: Mapping[str, int]) -> None:
+    if len(sizes) == 1:
+        return
+    head = {pod.ip for pod in snapshot.pods if pod.is_head}
+    nodes = [node for node in snapshot.nodes or () if node.ip not in head or node.resources.get("CPU")]
+    on_head = sum(node.ip in head for node in nodes)
+    needed = fewest_nodes((snapshot.serve or Serve()).deployments, nodes) - on_head
+    run.cluster.set_budget(generation, max(0, min(needed, sum(sizes.values()) - 1) - 1))

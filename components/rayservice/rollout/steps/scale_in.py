@@ -1,0 +1,63 @@
+"""Letting replicas and workers go without cutting their requests."""
+
+from collections.abc import Callable, Mapping
+
+from rayservice.model.fields import Document
+from rayservice.rollout.observe import look, observe
+from rayservice.rollout.run import POLL, Run
+from rayservice.state.observations import Serve, Snapshot
+from rayservice.state.plan import Plan
+
+from .sidecars import Lingering
+
+Options = Mapping[tuple[str, str], Document]
+"""By application and deployment."""
+
+_LONGEST_LAG = 20
+
+
+def patient_options(snapshot: Snapshot, drain_timeout: float) -> Options:
+    """Serve gives a stopping replica's requests 20 seconds by default. For a change, they get `drainTimeout`.
+
+    A replica that stops goes by the options that it had before, so these must be set in a step of their own.
+    """
+    return {
+        (item.application, item.name): {"graceful_shutdown_timeout_s": max(drain_timeout, item.shutdown_timeout)}
+        for item in (snapshot.serve or Serve()).deployments
+    }
+
+
+def wait_for_leavers(
+    run: Run, plan: Plan, generation: str, poll: Callable[[], object] = lambda: None, blind: bool = False
+) -> Snapshot:
+    """Replicas and workers drain by themselves, each for at most `drainTimeout`.
+
+    A Deployment that is scaled in stops unready pods first, so this also waits for emptied workers to turn unready.
+    `blind` is for a generation whose dashboard is known to be silent.
+    """
+    last_seen = began = run.clock.now()
+    lingering = Lingering(run)
+    while True:
+        snapshot = (
+            observe(run.cluster, run.ray, generation) if blind else look(run, generation, plan.settings.ready_timeout)
+        )
+        serve, now = snapshot.serve or Serve(), run.clock.now()
+        replicas = sum(
+            max(item.replica_states.count("STOPPING"), item.running - item.target) for item in serve.deployments
+        )
+        listed = run.pods(generation)
+        if joined := {node.ip for node in snapshot.nodes or ()}:
+            lingering.remove(pod for pod in listed if pod.ip not in joined)
+        pods = max(0, len(listed) - sum(group.replicas for group in snapshot.groups))
+        if replicas or pods:
+            last_seen = now
+        emptied = {address for address, status in serve.proxies if status == "DRAINING"}
+        # Just after a config, Serve still shows the targets of the one before.
+        deploying = any(item.status == "DEPLOYING" for item in serve.applications.values())
+        lagging = deploying or any(pod.ready and pod.ip in emptied for pod in snapshot.pods)
+        lagging = lagging and now < last_seen + _LONGEST_LAG
+        if not (replicas or pods or lagging) or now >= began + plan.settings.drain_timeout:
+            return snapshot
+        run.progress.show(f"{generation}: draining {replicas} replicas and {pods} workers")
+        poll()
+        run.clock.sleep(POLL)

@@ -1,1 +1,0 @@
-"""What a user asks for: the config's model, its checks and its identity."""

@@ -1,0 +1,1 @@
+"""The data that is stored in the cluster or observed there."""

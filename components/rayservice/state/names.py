@@ -1,0 +1,85 @@
+"""The names, labels and annotations of a service's Kubernetes objects, and its types in Pulumi. A stored format."""
+
+from rayservice.model.groups import HEAD_GROUP
+from rayservice.pod import protocol
+
+COMPONENT_TYPE = "rayservice:index:RayService"
+ROLLOUT_TYPE = "pulumi-python:dynamic/rayservice:Rollout"
+GUARD_TYPE = "pulumi-python:dynamic/rayservice:Guard"
+PROGRESS_TYPES = (COMPONENT_TYPE, GUARD_TYPE)
+"""Whose rows show a rollout's steps and warnings."""
+
+SERVICE_LABEL = "pulumi-rayservice/service"
+OVERLAP_LABEL = "pulumi-rayservice/overlap"
+ROLE_LABEL = "pulumi-rayservice/role"
+OWNER_ANNOTATION = "pulumi-rayservice/owner"
+BOUNDS_ANNOTATION = protocol.BOUNDS_ANNOTATION
+SCALER_LABEL = "pulumi-rayservice/scaler"
+"""On the scaler's pod, in place of GENERATION_LABEL, so that nothing takes it for a node of the generation."""
+GENERATION_LABEL = "ray.io/cluster"
+NODE_TYPE_LABEL = "ray.io/node-type"
+GROUP_LABEL = "ray.io/group"
+
+NOTHING = {OVERLAP_LABEL: "none"}
+"""A selector that matches no pod."""
+
+API_VERSIONS = {
+    "ConfigMap": "v1",
+    "Secret": "v1",
+    "PersistentVolumeClaim": "v1",
+    "Service": "v1",
+    "Deployment": "apps/v1",
+    "PodDisruptionBudget": "policy/v1",
+    "Ingress": "networking.k8s.io/v1",
+    "NetworkPolicy": "networking.k8s.io/v1",
+    "ServiceAccount": "v1",
+    "Role": "rbac.authorization.k8s.io/v1",
+    "RoleBinding": "rbac.authorization.k8s.io/v1",
+}
+"""Every kind that a service is made of."""
+
+RECORD_KEY = "record.json"
+AUTH_TOKEN_KEY = "auth_token"
+HASH_KEY = "hash_key"
+
+
+def resource_of(kind: str) -> str:
+    """A kind as the API's paths and RBAC name it."""
+    return {"Ingress": "ingresses", "NetworkPolicy": "networkpolicies"}.get(kind, f"{kind.lower()}s")
+
+
+def record_name(service: str) -> str:
+    return f"{service}-rayservice"
+
+
+def head_service_name(service: str) -> str:
+    return f"{service}-head-svc"
+
+
+def deployment_name(generation: str, group: str) -> str:
+    """The head's is also the name of the generation's own head Service."""
+    return f"{generation}-head" if group == HEAD_GROUP else f"{generation}-worker-{group}"
+
+
+def scaler_name(generation: str) -> str:
+    """Of the scaler's Deployment, ServiceAccount, Role and RoleBinding."""
+    return f"{generation}-scaler"
+
+
+def standby_service_name(service: str) -> str:
+    return f"{service}-standby-svc"
+
+
+def trial_service_name(generation: str) -> str:
+    """A Service that no client uses, on which a selector is tried before the serve Service gets it."""
+    return f"{generation}-trial"
+
+
+def serve_selector(generation: str | None, exclude_head: bool) -> dict[str, str]:
+    if generation is None:
+        return NOTHING
+    return {GENERATION_LABEL: generation, **({NODE_TYPE_LABEL: "worker"} if exclude_head else {})}
+
+
+def head_selector(generation: str | None) -> dict[str, str]:
+    return NOTHING if generation is None else {GENERATION_LABEL: generation, NODE_TYPE_LABEL: "head"}

@@ -1,0 +1,218 @@
+"""What the clients report, free of wire formats. States are plain text, since a newer Ray may invent more."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER
+
+from . import names
+
+SICK = ("DEPLOY_FAILED", "UNHEALTHY")
+"""Statuses of an application or a deployment. A start or a scale-up is not sickness."""
+NO_HEAD = "the head is not running"
+"""A snapshot's `dashboard_error`, when there was nobody to ask."""
+
+
+@dataclass(frozen=True)
+class LiveObject:
+    kind: str
+    name: str
+    uid: str = ""
+    generation: str | None = None
+    owner: str | None = None
+    """The stack and component that made it, if this package did."""
+    controller: str | None = None
+    """What its owner reference names, as `Kind/name`."""
+    selector: Mapping[str, str] = field(default_factory=dict)
+    """A Service's."""
+    replicas: int | None = None
+    """A Deployment's."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+@dataclass(frozen=True)
+class LiveGroup:
+    """The Deployment of the head or of a worker group."""
+
+    generation: str
+    name: str
+    replicas: int
+    template: str
+    """A digest of its pod template."""
+    failure: str = ""
+    """Why it cannot create pods."""
+    requests: Mapping[str, Decimal] = field(default_factory=dict)
+    """Of one pod, by Kubernetes' resource names."""
+    bounds: tuple[int, int] | None = None
+    """The fewest and the most pods that the scaler may give it."""
+
+    @property
+    def is_head(self) -> bool:
+        return self.name == HEAD_GROUP
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    running: bool = False
+    restarts: int = 0
+    waiting_reason: str = ""
+    waiting_message: str = ""
+    exit_reason: str = ""
+    """Of its latest end, such as OOMKilled."""
+    exit_code: int | None = None
+    exit_message: str = ""
+    """The last lines of its log, where the kubelet has kept them."""
+
+
+@dataclass(frozen=True)
+class Pod:
+    name: str
+    labels: Mapping[str, str]
+    ip: str = ""
+    scheduled: bool = False
+    ready: bool = False
+    ready_changed: float | None = None
+    """When `ready` last changed, in seconds since 1970."""
+    terminating: bool = False
+    scheduler_message: str = ""
+    containers: tuple[Container, ...] = ()
+    ports: Mapping[str, int] = field(default_factory=dict)
+    """Of Ray's container, by name."""
+    serves_tls: bool = False
+    auth_secret: tuple[str, str] | None = None
+    """The Secret and key that hold Ray's token."""
+
+    @property
+    def generation(self) -> str:
+        return self.labels.get(names.GENERATION_LABEL, "")
+
+    @property
+    def group(self) -> str:
+        return self.labels.get(names.GROUP_LABEL, "")
+
+    @property
+    def is_head(self) -> bool:
+        return self.group == HEAD_GROUP
+
+    @property
+    def running(self) -> bool:
+        """Ray's container runs, and so does the agent."""
+        return bool(self.ip) and any(item.running for item in self.containers if item.name == RAY_CONTAINER)
+
+    @property
+    def serving(self) -> bool:
+        return self.ready and not self.terminating
+
+    def matches(self, selector: Mapping[str, str]) -> bool:
+        return bool(selector) and selector.items() <= self.labels.items()
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    pod: str
+    ready: bool
+
+
+@dataclass(frozen=True)
+class RayNode:
+    """A live node of a Ray cluster."""
+
+    ip: str
+    resources: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    application: str
+    name: str
+    status: str
+    message: str = ""
+    target: int = 1
+    least: int = 1
+    """The fewest replicas that it may be scaled to."""
+    replica_states: tuple[str, ...] = ()
+    needs: Mapping[str, float] = field(default_factory=dict)
+    """Ray's resources for one replica."""
+    most_per_node: int | None = None
+    shutdown_timeout: float = 20
+    most: int = 0
+    """The most replicas that it may be scaled to, if it autoscales."""
+    replica_ids: frozenset[str] = frozenset()
+
+    @property
+    def running(self) -> int:
+        return self.replica_states.count("RUNNING")
+
+    def __str__(self) -> str:
+        return f"deployment {self.name} of application {self.application}"
+
+
+@dataclass(frozen=True)
+class Application:
+    name: str
+    status: str
+    message: str = ""
+    deployments: tuple[Deployment, ...] = ()
+
+
+@dataclass(frozen=True)
+class Serve:
+    applications: Mapping[str, Application] = field(default_factory=dict)
+    proxies: tuple[tuple[str, str], ...] = ()
+    """Each proxy's node address and status."""
+
+    @property
+    def deployments(self) -> list[Deployment]:
+        return [item for application in self.applications.values() for item in application.deployments]
+
+
+@dataclass(frozen=True)
+class Report:
+    """From one pod's agent."""
+
+    in_flight: int = 0
+    quiet_for: float = 0
+    answered: int = 0
+    errors: int = 0
+    oldest: tuple[str, ...] = ()
+    oom_kills: int = 0
+    sick_for: Mapping[str, float] = field(default_factory=dict)
+    """From the head: the seconds for which `applications` or `dashboard` has been sick, if it is."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """To a check. With no status, it did not come in time."""
+
+    status: int | None
+    body: str = ""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One generation at one poll. What could not be seen is None."""
+
+    groups: tuple[LiveGroup, ...]
+    pods: tuple[Pod, ...]
+    """Without those that are terminating."""
+    mount_failures: Mapping[str, str] = field(default_factory=dict)
+    """By pod."""
+    reports: Mapping[str, Report | None] = field(default_factory=dict)
+    """By pod, for those that run."""
+    nodes: tuple[RayNode, ...] | None = None
+    serve: Serve | None = None
+    dashboard_error: str = ""
+
+    @property
+    def head(self) -> Pod | None:
+        return next((pod for pod in self.pods if pod.is_head and pod.running), None)
+
+    def joined(self, group: str) -> int:
+        """How many of a group's pods are live nodes of the Ray cluster."""
+        addresses = {node.ip for node in self.nodes or ()}
+        return sum(pod.group == group and pod.running and pod.ip in addresses for pod in self.pods)

@@ -1,0 +1,87 @@
+"""What one run is to bring about. It crosses from the program to the provider as JSON."""
+
+from typing import Any
+
+from pydantic import Field
+
+from rayservice.model.fields import Document, Model
+from rayservice.model.resolved import Service
+from rayservice.model.spec import Check
+from rayservice.model.versions import SURGE
+
+from .identity import Identity, serve_digest
+
+
+class Settings(Model):
+    """`rollout`, with its defaults worked out. Times are in seconds."""
+
+    ready_timeout: float
+    checks: tuple[Check, ...] = Field((), repr=False)
+    overlap: float
+    bake: float
+    max_error_rate: float
+    min_drain: float
+    drain_timeout: float
+    keep_failed: bool = False
+    strategy: str = "blue-green"
+    max_surge: str = "25%"
+
+
+class Plan(Model):
+    owner: str
+    generation: str
+    identity: Identity
+    sizes: dict[str, int]
+    """The number of pods of each group, the head's included."""
+    most: dict[str, int] = Field(default_factory=dict)
+    """The upper bounds of the groups that autoscale."""
+    serve: Document = Field(repr=False)
+    serve_digest: str
+    serve_service: str
+    exclude_head: bool = False
+    can_surge: bool = False
+    suspend: bool = False
+    settings: Settings
+    standby: "Plan | None" = None
+
+    @property
+    def standby_generation(self) -> str | None:
+        return self.standby.generation if self.standby else None
+
+    @property
+    def releases(self) -> list["Plan"]:
+        return [self, self.standby] if self.standby else [self]
+
+    @property
+    def passed(self) -> dict[str, Any]:
+        """What the record says of the generation once it has passed the gate with this plan."""
+        return {key: getattr(self, key) for key in ("serve_digest", "sizes", "most", "exclude_head")}
+
+
+def plan_of(service: Service, owner: str, generation: str, identity: Identity, key: bytes) -> Plan:
+    rollout = service.spec.rollout
+    return Plan(
+        owner=owner,
+        generation=generation,
+        identity=identity,
+        sizes={group.name: group.replicas.min for group in service.groups},
+        most={group.name: group.replicas.max for group in service.groups if group.replicas.max > group.replicas.min},
+        serve=service.spec.serve,
+        serve_digest=serve_digest(service, key),
+        serve_service=service.serve_service_name,
+        exclude_head=service.spec.service.exclude_head,
+        can_surge=service.ray >= SURGE,
+        suspend=service.spec.suspend,
+        settings=Settings(
+            ready_timeout=service.ready_timeout,
+            checks=rollout.checks,
+            overlap=service.overlap,
+            bake=rollout.bake,
+            max_error_rate=rollout.max_error_rate,
+            min_drain=service.min_drain,
+            drain_timeout=rollout.drain_timeout,
+            keep_failed=rollout.keep_failed,
+            strategy=rollout.strategy,
+            max_surge=rollout.max_surge,
+        ),
+    )

@@ -1,0 +1,111 @@
+"""Reading a service's status from the cluster, and storing when its parts changed."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from rayservice.clients.kube.client import Cluster
+from rayservice.clients.ray.client import Ray
+from rayservice.model.errors import RayServiceError
+from rayservice.model.fields import Document
+from rayservice.pod import protocol
+from rayservice.state import names
+from rayservice.state.errors import PodUnreachable
+from rayservice.state.observations import NO_HEAD, Snapshot
+from rayservice.state.timeline import TIMES_KEY, Timeline
+
+from .report import report
+from .view import View
+
+DASHBOARD_TIMEOUT = 8
+_WRITES_TRIED = 3
+
+
+class NoSuchService(RayServiceError):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(
+            f"There is no service {cluster.service} in namespace {cluster.namespace} at {cluster.api.server}. "
+            f"To list them: kubectl get services --all-namespaces -l {names.SERVICE_LABEL}"
+        )
+
+
+def read_status(cluster: Cluster, secrets: Iterable[str] = ()) -> Document:
+    """Writes nothing. `secrets` are hidden in messages, as are those that the generations hold."""
+    times, _ = cluster.note(TIMES_KEY)
+    return report(_look(cluster, secrets), Timeline(times))
+
+
+def note_changes(cluster: Cluster, now: float) -> None:
+    """Stores `now` for each part that has changed. A look that another write has overtaken is taken again."""
+    for _ in range(_WRITES_TRIED):
+        times, version = cluster.note(TIMES_KEY)
+        timeline = Timeline(times)
+        report(_look(cluster, ()), timeline)
+        advanced = timeline.advanced(now)
+        if advanced is None or cluster.write_note(TIMES_KEY, advanced, version):
+            return
+
+
+def _look(cluster: Cluster, secrets: Iterable[str]) -> View:
+    record = cluster.record()
+    if record is None:
+        raise NoSuchService(cluster)
+    ray, groups = Ray(cluster, DASHBOARD_TIMEOUT), cluster.groups()
+    pods = [pod for pod in cluster.pods({names.SERVICE_LABEL: cluster.service}) if not pod.terminating]
+    snapshots = {
+        name: Snapshot(
+            tuple(group for group in groups if group.generation == name),
+            tuple(pod for pod in pods if pod.generation == name),
+        )
+        for name in record.generations
+    }
+    services = cluster.serve_services()
+    endpoints = frozenset(item.pod for service in services for item in cluster.endpoints(service.name) if item.ready)
+    view = View(record, endpoints, snapshots, secrets=tuple(secrets))
+    for name in (record.active, view.pending):
+        if name is not None and name in snapshots:
+            held = {key: base64.b64decode(value) for key, value in (cluster.content("Secret", name) or {}).items()}
+            snapshot, tokens = _ask_dashboard(ray, snapshots[name], record.generations[name].provisioned)
+            view = replace(
+                view,
+                generations={**view.generations, name: snapshot},
+                hash_key=view.hash_key or held.get(names.HASH_KEY, b""),
+                secrets=(*view.secrets, *tokens, *_secrets_in(held)),
+            )
+    return view
+
+
+def _ask_dashboard(ray: Ray, snapshot: Snapshot, provisioned: bool) -> tuple[Snapshot, Sequence[str]]:
+    """Also gives the token, which may come from a Secret of the user's."""
+    head = snapshot.head
+    if head is None:
+        return replace(snapshot, dashboard_error=NO_HEAD), ()
+    try:
+        snapshot = replace(snapshot, serve=ray.serve(head))
+    except PodUnreachable as error:
+        return replace(snapshot, dashboard_error=str(error)), ()
+    if not provisioned:
+        with suppress(PodUnreachable):
+            snapshot = replace(snapshot, nodes=ray.nodes(head))
+    return snapshot, [value.removeprefix("Bearer ") for value in ray.dashboard_headers(head).values()]
+
+
+def _secrets_in(held: Mapping[str, bytes]) -> Iterator[str]:
+    """The cluster does not know which parts of the Serve config are secret, so all of its variables count."""
+    for key, value in held.items():
+        if key.startswith("env.") or key in (names.AUTH_TOKEN_KEY, protocol.CONTROL_TOKEN):
+            yield value.decode(errors="replace")
+    with suppress(ValueError):
+        yield from _variables(json.loads(held.get(protocol.RUNTIME, b"{}")))
+
+
+def _variables(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        if isinstance(variables := value.get("env_vars"), dict):
+            yield from map(str, variables.values())
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _variables(item)
