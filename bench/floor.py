@@ -10,16 +10,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from rayservice.clients.kube.api import Api
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.ray.client import RayClient
 from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from rayservice.model.fields import Document
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import PodUnreachable
@@ -36,7 +36,7 @@ _QUIET = 1.0
 
 @dataclass(frozen=True)
 class Rendered:
-    service: Service
+    service: ResolvedSpec
     generation: str
     objects: list[Document]
     """The generation's, whose Deployments have no pods."""
@@ -47,14 +47,14 @@ def render(stack: Stack, config: Document) -> Rendered:
     service, generation = load_service("shop", config, stack.folder), f"shop-{uuid.uuid4().hex[:8]}"
     place = Placement(service, stack.namespace, "bench")
     objects = [*generation_objects(place, generation, b"bench").values(), network_policy(place, generation)]
-    return Rendered(service, generation, [item for item in objects if item], list(lasting_objects(place).values()))
+    return Rendered(service, generation, [item for item in objects if item], list(shared_objects(place).values()))
 
 
 class Floor:
     def __init__(self, stack: Stack, timeline: Timeline) -> None:
         self.stack, self.timeline = stack, timeline
-        self._cluster = Cluster(Api(Connection()), stack.namespace, "shop")
-        self._ray = Ray(self._cluster)
+        self._cluster = KubeClient(Api(Connection()), stack.namespace, "shop")
+        self._ray = RayClient(self._cluster)
         self._serving: Rendered | None = None
 
     def deploy(self, new: Rendered) -> None:

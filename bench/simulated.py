@@ -5,9 +5,9 @@ import json
 from typing import cast
 
 from rayservice.clients.kube.api import Api
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.tunnel import Tunnel
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.ray.client import RayClient
 from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
@@ -29,7 +29,7 @@ class Simulation:
         self.calls: list[str] = []
         self.sizes = {HEAD_GROUP: 1, "cpu": pods - 1}
         replies = {key: json.dumps(reply).encode() for key, reply in _replies(self.sizes, replicas).items()}
-        self.cluster = Cluster(_Api(replies, self.calls), "default", "shop")
+        self.cluster = KubeClient(_Api(replies, self.calls), "default", "shop")
         self.ray = _Ray(self.cluster, replies, self.calls)
 
 
@@ -42,8 +42,8 @@ class _Api(Api):
         return self._replies[path.partition("/namespaces/default/")[2]]
 
 
-class _Ray(Ray):
-    def __init__(self, cluster: Cluster, replies: dict[str, bytes], calls: list[str]) -> None:
+class _Ray(RayClient):
+    def __init__(self, cluster: KubeClient, replies: dict[str, bytes], calls: list[str]) -> None:
         super().__init__(cluster)
         self._replies, self._calls = replies, calls
 

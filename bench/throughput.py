@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 
 from rayservice.clients.kube.api import Api
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.ray.client import RayClient
 from rayservice.model.groups import ray_container
 from rayservice.pod import protocol
 from rayservice.state import names
@@ -56,6 +56,6 @@ def _rate(bench: Workbench, stack: Stack) -> float:
 
 def _counted(stack: Stack) -> int:
     """The requests that the middleware has seen."""
-    cluster = Cluster(Api(Connection()), stack.namespace, "shop")
-    reports = Ray(cluster).tell(cluster.pods({names.GENERATION_LABEL: stack.selected()}), protocol.REPORT)
+    cluster = KubeClient(Api(Connection()), stack.namespace, "shop")
+    reports = RayClient(cluster).tell(cluster.pods({names.GENERATION_LABEL: stack.selected()}), protocol.REPORT)
     return sum(report.answered for report in reports.values() if report)

@@ -11,7 +11,7 @@ import yaml
 from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from tests.stack.configs import QUICK
 from tests.stack.harness import ROOT
 from tests.unit.config.test_kuberay import HONOURED
@@ -35,7 +35,7 @@ def test_the_api_server_takes_what_each_field_becomes(stack):
     for index, (manifest, _, _) in enumerate(HONOURED):
         raw = {"manifest": manifest, "name": f"m{index}", "service": {"name": None}}
         place = Placement(load_service("legacy", raw, ROOT), stack.namespace, "owner")
-        objects += [*generation_objects(place, f"m{index}-1", b"key").values(), *lasting_objects(place).values()]
+        objects += [*generation_objects(place, f"m{index}-1", b"key").values(), *shared_objects(place).values()]
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     output = stack.kubectl("create", "--dry-run=server", "--validate=strict", "--filename", "-", stdin=listed)
     assert output.count("(server dry run)") == len(objects)

@@ -14,7 +14,7 @@ from pulumi import automation
 from pulumi.automation.errors import create_command_error
 
 from rayservice.clients.kube.api import Api
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
 from rayservice.model.errors import RayServiceError
 from rayservice.planner.deployed import HEAL_ONLY_VARIABLE
@@ -80,10 +80,10 @@ class Project:
         rollouts = [item for item in state.get("resources") or [] if item["type"] == ROLLOUT_TYPE]
         return [_watched(item["parent"], item["inputs"]) for item in rollouts]
 
-    def cluster(self, service: Watched) -> Cluster:
+    def cluster(self, service: Watched) -> KubeClient:
         if service.connection not in self._apis:
-            self._apis[service.connection] = Api(service.connection, _PATIENCE, pulse=lambda: self.sleep(0))
-        return Cluster(self._apis[service.connection], service.namespace, service.name)
+            self._apis[service.connection] = Api(service.connection, _PATIENCE, heartbeat=lambda: self.sleep(0))
+        return KubeClient(self._apis[service.connection], service.namespace, service.name)
 
     def sources(self) -> str:
         """Changes when the program or a stack's config does."""

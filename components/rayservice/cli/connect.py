@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rayservice.clients.kube.client import Cluster
+    pass
 
 UNREACHABLE = 3
 NO_SUCH_SERVICE = 4
@@ -18,13 +18,13 @@ def add_service_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kubeconfig", metavar="FILE", help="by default $KUBECONFIG, or ~/.kube/config")
 
 
-def connect(arguments: argparse.Namespace) -> "Cluster":
+def connect(arguments: argparse.Namespace) -> "KubeClient":
     from rayservice.clients.kube.api import Api
-    from rayservice.clients.kube.client import Cluster
+    from rayservice.clients.kube.client import KubeClient
     from rayservice.clients.kube.credentials import Connection
 
     api = Api(Connection(kubeconfig=arguments.kubeconfig, context=arguments.context), _PATIENCE)
-    return Cluster(api, arguments.namespace or api.default_namespace, arguments.name)
+    return KubeClient(api, arguments.namespace or api.default_namespace, arguments.name)
 
 
 def interval(text: str) -> float:

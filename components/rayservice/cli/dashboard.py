@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _run(arguments: argparse.Namespace) -> int:
     from rayservice.clients.kube.tunnel import Tunnel
-    from rayservice.clients.ray.client import Ray
+    from rayservice.clients.ray.client import RayClient
     from rayservice.model.ports import DASHBOARD_PORT_NAME
     from rayservice.state import names
     from rayservice.state.errors import PodUnreachable
@@ -37,7 +37,7 @@ def _run(arguments: argparse.Namespace) -> int:
     from .dashboard_proxy import DashboardProxy
 
     cluster, shown = connect(arguments), None
-    ray = Ray(cluster)
+    ray = RayClient(cluster)
 
     def active_head() -> Pod:
         if (record := cluster.record()) is None:

@@ -7,12 +7,12 @@ from contextlib import suppress
 import kubernetes.config  # noqa: F401  Loaded ahead with this module, and not when the first pod waits for it.
 
 from rayservice.clients.kube.api import Api
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.ray.client import RayClient
 from rayservice.planner.deployed import DEPLOYED_KEY
 from rayservice.rollout.converge import converge
-from rayservice.rollout.guard import let_go
+from rayservice.rollout.guard import finalize
 from rayservice.rollout.run import Run
 from rayservice.state.errors import ClusterError
 from rayservice.state.plan import Plan
@@ -31,7 +31,7 @@ _GUARD_PATIENCE = 20
 
 
 def roll_out(news: Props) -> None:
-    row = host.Row(news["row"], news.get("secrets") or ())
+    row = host.ConsoleProgress(news["row"], news.get("secrets") or ())
     with row.plain_errors():
         if not all(news.get("objects", {None: None}).values()) or "plan" not in news:
             raise ClusterError("Some of the service's objects were left out of this update. Run it without --target.")
@@ -45,29 +45,29 @@ def roll_out(news: Props) -> None:
 
 
 def delete_generation(props: Props, connections: Connections) -> None:
-    generation, row = props["generation"], host.Row(props["row"])
+    generation, row = props["generation"], host.ConsoleProgress(props["row"])
     if os.environ.get(OVERRIDE_VARIABLE) in (generation, "all"):
         row.warn(f"{OVERRIDE_VARIABLE} is set, so {generation} is deleted unchecked and undrained.")
         return
     advice = f"To delete it anyway, and lose its requests, set {OVERRIDE_VARIABLE}={generation}."
     with row.plain_errors(advice):
-        let_go(_find_generation(row, props, connections), generation)
+        finalize(_find_generation(row, props, connections), generation)
 
 
-def _run(row: host.Row, props: Props, connection: str, patience: float) -> Run:
-    api = Api(Connection.model_validate_json(connection), patience, pulse=row.pulse, before_write=row.pulse)
-    cluster = Cluster(api, props["namespace"], props["service"])
-    return Run(cluster, Ray(cluster), clock=row, progress=row)
+def _run(row: host.ConsoleProgress, props: Props, connection: str, patience: float) -> Run:
+    api = Api(Connection.model_validate_json(connection), patience, heartbeat=row.heartbeat, before_write=row.heartbeat)
+    cluster = KubeClient(api, props["namespace"], props["service"])
+    return Run(cluster, RayClient(cluster), clock=row, progress=row)
 
 
-def _note_changes(row: host.Row, props: Props) -> None:
+def _note_changes(row: host.ConsoleProgress, props: Props) -> None:
     """The status's times are a courtesy: they neither fail a run nor hold up one that has failed."""
     with suppress(Exception):
-        row.pulse()
+        row.heartbeat()
         note_changes(_run(row, props, props["connection"], patience=0).cluster, row.now())
 
 
-def _find_generation(row: host.Row, props: Props, connections: Connections) -> Run:
+def _find_generation(row: host.ConsoleProgress, props: Props, connections: Connections) -> Run:
     """Logs in to the cluster that holds the generation, with this run's credentials where they lead there."""
     this_run = [
         connection

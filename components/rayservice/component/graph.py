@@ -15,18 +15,18 @@ import pulumi
 import pulumi.dynamic
 
 from rayservice.clients.kube.access import require_access
-from rayservice.clients.kube.client import Cluster
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.kube.client import KubeClient
+from rayservice.clients.ray.client import RayClient
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from rayservice.model.fields import Document
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import variable_at
 from rayservice.model.unknown import UNKNOWN
 from rayservice.planner.deployed import HEAL_ONLY_VARIABLE, Deployed, deployed_of, require_healing
-from rayservice.planner.planner import Survey, survey, survey_nothing
+from rayservice.planner.planner import PlanResult, make_plan, make_plan_offline
 from rayservice.state.errors import ClusterError
 from rayservice.state.identity import digest
 
@@ -65,7 +65,7 @@ class Rollout(pulumi.dynamic.Resource, module="rayservice", name="Rollout"):
 @dataclass(frozen=True)
 class Graph:
     place: Placement
-    cluster: Cluster | None
+    cluster: KubeClient | None
     children: Sequence[pulumi.Resource]
     rollout_props: Props
 
@@ -78,37 +78,43 @@ class _Rendered:
     """Unlike the others it may change, come and go while the generation runs, so the Guard does not watch it."""
 
 
-async def register_children(component: pulumi.ComponentResource, name: str, service: Service, inputs: Inputs) -> Graph:
+async def register_children(
+    component: pulumi.ComponentResource, name: str, service: ResolvedSpec, inputs: Inputs
+) -> Graph:
     urn = str(await component.urn.future())  # Its own dependencies are done then, and its policies have passed.
     target = await find_target(component.get_provider("kubernetes:core/v1:Service"))
     owner = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}/{name}"
     place = Placement(service, service.spec.namespace or target.namespace, owner)
-    lasting = lasting_objects(place)
-    cluster = Cluster(target.api, place.namespace, service.name) if target.api and place.namespace != UNKNOWN else None
-    found, deployed = await _survey(cluster, place, lasting)
+    shared = shared_objects(place)
+    cluster = (
+        KubeClient(target.api, place.namespace, service.name) if target.api and place.namespace != UNKNOWN else None
+    )
+    found, deployed = await _plan(cluster, place, shared)
     pairs = zip(service.releases, found.plan.releases, strict=True)
     generations = [_render(replace(place, service=release), plan.generation, found.hash_key) for release, plan in pairs]
     if cluster:
-        await _require_access(component, cluster, lasting, generations)
+        await _require_access(component, cluster, shared, generations)
     if found.has_downtime:
         pulumi.log.warn(_DOWNTIME, component)
 
     properties = Properties(urn, place, target)
-    children, objects = _Children(component, name, place, found, inputs, properties).declare_all(lasting, generations)
+    children, objects = _Children(component, name, place, found, inputs, properties).declare_all(shared, generations)
     return Graph(place, cluster, children, properties.of_rollout(found, deployed, objects, inputs.has_unknowns))
 
 
-async def _survey(
-    cluster: Cluster | None, place: Placement, lasting: Mapping[str, Document]
-) -> tuple[Survey, Deployed]:
+async def _plan(
+    cluster: KubeClient | None, place: Placement, shared: Mapping[str, Document]
+) -> tuple[PlanResult, Deployed]:
     """Raises if this run may not go on."""
     service = place.service
     if cluster:
-        wanted = [(item["kind"], item["metadata"]["name"]) for item in lasting.values()]
-        found = await asyncio.to_thread(survey, cluster, Ray(cluster), service, place.owner, wanted, time.time())
+        wanted = [(item["kind"], item["metadata"]["name"]) for item in shared.values()]
+        found = await asyncio.to_thread(
+            make_plan, cluster, RayClient(cluster), service, place.owner, wanted, time.time()
+        )
     else:
-        found = survey_nothing(service, place.namespace, place.owner)
-    deployed = deployed_of(service, found, lasting)
+        found = make_plan_offline(service, place.namespace, place.owner)
+    deployed = deployed_of(service, found, shared)
     if cluster and (watched := os.environ.get(HEAL_ONLY_VARIABLE)):
         await asyncio.to_thread(require_healing, cluster, found, deployed, watched.split(","))
     return found, deployed
@@ -119,10 +125,10 @@ def _render(place: Placement, generation: str, hash_key: bytes) -> _Rendered:
 
 
 async def _require_access(
-    component: pulumi.Resource, cluster: Cluster, lasting: Mapping[str, Document], generations: Sequence[_Rendered]
+    component: pulumi.Resource, cluster: KubeClient, shared: Mapping[str, Document], generations: Sequence[_Rendered]
 ) -> None:
     """A preview only warns, since it may run as someone who can only read."""
-    objects = list(lasting.values())
+    objects = list(shared.values())
     for rendered in generations:
         objects += filter(None, [*rendered.objects.values(), rendered.policy])
     try:
@@ -138,21 +144,21 @@ class _Children:
     component: pulumi.ComponentResource
     name: str
     place: Placement
-    found: Survey
+    found: PlanResult
     inputs: Inputs
     properties: Properties
 
     def declare_all(
-        self, lasting: Mapping[str, Document], rendered: Sequence[_Rendered]
+        self, shared: Mapping[str, Document], rendered: Sequence[_Rendered]
     ) -> tuple[list[pulumi.Resource], list[KubernetesObject]]:
         """Returns what the Rollout waits for, and the objects that it must find in the cluster."""
-        rest = dict(lasting)
-        record = self._lasting("record", rest.pop("record"), [])
+        rest = dict(shared)
+        record = self._shared("record", rest.pop("record"), [])
         generations = [self._generation(item, record) for item in rendered]
         guards, objects = [guard for guard, _ in generations], [item for _, items in generations for item in items]
         roles = [role for role, manifest in rest.items() if manifest["kind"] == "Service"]
-        services = [self._lasting(role, rest.pop(role), guards) for role in roles]
-        ingresses = [self._lasting(role, manifest, services) for role, manifest in rest.items()]
+        services = [self._shared(role, rest.pop(role), guards) for role in roles]
+        ingresses = [self._shared(role, manifest, services) for role, manifest in rest.items()]
         return [*guards, *services, *ingresses], [record, *objects, *services]
 
     def _generation(self, rendered: _Rendered, record: KubernetesObject) -> tuple[Guard, list[KubernetesObject]]:
@@ -168,7 +174,7 @@ class _Children:
         options = pulumi.ResourceOptions(parent=self.component, depends_on=[record, *objects, *network])
         return Guard(GuardProvider(), name, props, options.merge(_OF_A_GENERATION)), objects
 
-    def _lasting(self, role: str, manifest: Document, after: Sequence[pulumi.Resource]) -> KubernetesObject:
+    def _shared(self, role: str, manifest: Document, after: Sequence[pulumi.Resource]) -> KubernetesObject:
         # Under one name for two objects, a revert after a failed rename would delete the one that serves.
         prefix = digest([self.place.namespace, manifest["metadata"]["name"]])[:6]
         options = pulumi.ResourceOptions(ignore_changes=_NOT_PULUMIS.get(role))
@@ -185,6 +191,6 @@ class _Children:
         return KubernetesObject(f"{self.name}-{ending}", manifest, _secrets_in_manifests(self.place.service), options)
 
 
-def _secrets_in_manifests(service: Service) -> list[str]:
+def _secrets_in_manifests(service: ResolvedSpec) -> list[str]:
     given = [entry for release in service.releases for entry in release.secrets.items()]
     return [text for path, text in given if text and path[0] not in _NOT_IN_MANIFESTS and not variable_at(path)]

@@ -50,7 +50,7 @@ def _cancel(self: object, request: object, context: object) -> object:
     return Empty()
 
 
-class Row:
+class ConsoleProgress:
     """One resource's row in Pulumi's display, and the run's clock: both tell the run when to stop."""
 
     def __init__(self, urn: str, secrets: Iterable[str] = ()) -> None:
@@ -62,9 +62,9 @@ class Row:
 
     def sleep(self, seconds: float) -> None:
         cancelled.wait(seconds)
-        self.pulse()
+        self.heartbeat()
 
-    def pulse(self) -> None:
+    def heartbeat(self) -> None:
         """Raises if the user has cancelled or the CLI has died. It runs before every write."""
         if cancelled.is_set():
             raise Interrupted("Cancelled.")

@@ -6,7 +6,7 @@ from typing import Any
 import pulumi
 
 from rayservice.model.errors import KeyPath
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_specs
 from rayservice.model.secrets import HIDDEN, variable_at
 from rayservice.model.serve_secrets import hiding_secret_variables
@@ -15,7 +15,7 @@ from rayservice.model.unknown import UNKNOWN
 KEYS = ("spec", "standby", "image", "images")
 
 
-def policy_inputs(service: Service) -> dict[str, Any]:
+def policy_inputs(service: ResolvedSpec) -> dict[str, Any]:
     """The images stand apart, since a policy that touches an unknown value is skipped in a preview."""
     releases = [service, service.standby] if service.standby else [service]
     pods = [group.pod()["spec"] for release in releases for group in release.groups]
@@ -32,7 +32,7 @@ def policy_inputs(service: Service) -> dict[str, Any]:
     return {key: pulumi.Output.secret(value) if value and secret[key] else value for key, value in values.items()}
 
 
-def _document(service: Service) -> str:
+def _document(service: ResolvedSpec) -> str:
     spec = service.spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     spec["serve"] = hiding_secret_variables(spec["serve"], service.secrets)
     return json.dumps(_hiding_values({**spec, "name": service.name, "rayVersion": service.ray_version}), sort_keys=True)

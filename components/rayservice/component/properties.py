@@ -9,7 +9,7 @@ import pulumi
 from rayservice.manifests.metadata import Placement
 from rayservice.model.unknown import UNKNOWN
 from rayservice.planner.deployed import Deployed
-from rayservice.planner.planner import Survey
+from rayservice.planner.planner import PlanResult
 from rayservice.state.names import GUARD_TYPE
 
 from .children import KubernetesObject, uids
@@ -34,7 +34,7 @@ class Properties:
         return self._shared(row, generation, objects)
 
     def of_rollout(
-        self, found: Survey, deployed: Deployed, objects: Sequence[KubernetesObject], has_unknowns: bool
+        self, found: PlanResult, deployed: Deployed, objects: Sequence[KubernetesObject], has_unknowns: bool
     ) -> Props:
         """The plan is one JSON text, since Pulumi turns whole numbers into floats."""
         service = self.place.service

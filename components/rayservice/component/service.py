@@ -12,7 +12,7 @@ import pulumi
 from rayservice.config.load import load_service
 from rayservice.manifests.routing import url_of
 from rayservice.model.errors import RayServiceError
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import redact
 from rayservice.model.unknown import UNKNOWN
 from rayservice.state.names import COMPONENT_TYPE
@@ -48,10 +48,13 @@ class RayService(pulumi.ComponentResource):
     """What `rayservice status --json` prints, read at the end of each run."""
 
     def __init__(
-        self, name: str, args: RayServiceArgs | Mapping[str, Any] | Service, opts: pulumi.ResourceOptions | None = None
+        self,
+        name: str,
+        args: RayServiceArgs | Mapping[str, Any] | ResolvedSpec,
+        opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         inputs = Inputs()
-        if not isinstance(args, Service) and is_plain(args):
+        if not isinstance(args, ResolvedSpec) and is_plain(args):
             with plain_errors(f"RayService {name}: "):
                 args = load_service(name, args, project_folder())
         loading = asyncio.ensure_future(_load(name, args, inputs))
@@ -120,8 +123,8 @@ def plain_errors(prefix: str = "") -> Iterator[None]:
         raise pulumi.RunError(f"{prefix}{error}") from None
 
 
-async def _load(name: str, args: Mapping[str, Any] | Service, inputs: Inputs) -> Service:
-    if isinstance(args, Service):
+async def _load(name: str, args: Mapping[str, Any] | ResolvedSpec, inputs: Inputs) -> ResolvedSpec:
+    if isinstance(args, ResolvedSpec):
         return args
     raw = await inputs.resolve(args, (name,))
     with plain_errors(f"RayService {name}: "):

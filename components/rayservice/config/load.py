@@ -9,13 +9,13 @@ from typing import Any
 
 from rayservice.model.errors import ConfigError, KeyPath, Problem, has_errors
 from rayservice.model.fields import RAY_VERSION, Document, as_text, check_name
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import Code, ResolvedSpec
 from rayservice.model.secrets import is_sensitive, redact, reveal, secret_leaves
 from rayservice.model.unknown import UNKNOWN, UNKNOWN_SERVE
 from rayservice.model.versions import NEWEST_KNOWN, format_version, newest_of, version_in_tag
 
 from .build import build_spec
-from .code import Code, read_code
+from .code import read_code
 from .documents import YamlDocument, YamlError, parse_document, read_text
 from .kuberay import manifest_layer
 from .layers import Layer, laid_over, layer_of, written_layer
@@ -27,7 +27,7 @@ from .validate.serve import serve_problems
 _PUBLIC_KEYS = {"name", "namespace", "labels", "serviceAccount"}
 
 
-def load_service(name: str, raw: Mapping[str, Any], folder: Path, prefix: KeyPath = ()) -> Service:
+def load_service(name: str, raw: Mapping[str, Any], folder: Path, prefix: KeyPath = ()) -> ResolvedSpec:
     """Checks a config, whose secrets are wrapped in `Secret`, and reads the files that it names from `folder`.
 
     Raises ConfigError, with paths under `prefix`.
@@ -35,7 +35,7 @@ def load_service(name: str, raw: Mapping[str, Any], folder: Path, prefix: KeyPat
     return load_layers(name, [written_layer(raw, prefix)], folder)
 
 
-def load_layers(name: str, layers: Sequence[Layer], folder: Path) -> Service:
+def load_layers(name: str, layers: Sequence[Layer], folder: Path) -> ResolvedSpec:
     """The lowest layer first."""
     own, problems = _with_manifest(name, layers, folder)
     service = _load(name, own, folder, problems)
@@ -59,7 +59,7 @@ def _with_manifest(name: str, layers: Sequence[Layer], folder: Path) -> tuple[Se
     return layers, []
 
 
-def _load(name: str, layers: Sequence[Layer], folder: Path, problems: list[Problem]) -> Service:
+def _load(name: str, layers: Sequence[Layer], folder: Path, problems: list[Problem]) -> ResolvedSpec:
     merged = reduce(laid_over, (layer.data for layer in layers))
     loader = _Loader(
         {key: value for key, value in merged.items() if key not in ("manifest", "standby")}, layers, folder
@@ -79,7 +79,7 @@ class _Loader:
         self._found = list(_secrets_in_names(self._secrets))
         self._serve_file: tuple[str, YamlDocument] | None = None
 
-    def load(self, name: str) -> Service:
+    def load(self, name: str) -> ResolvedSpec:
         data, found = self._data, self._found
         if "name" not in data:
             try:
@@ -97,7 +97,7 @@ class _Loader:
         found += (problem.under(("serve",)) for problem in serve_problems(data["serve"]))
         spec, mistakes, is_partial = build_spec(data, self._secrets)
         found += (item for item in mistakes if not any(hole[: len(item.path)] == item.path for hole in walk.left_out))
-        service = Service(spec.name or name, spec, version, self._code(), self._secrets)
+        service = ResolvedSpec(spec.name or name, spec, version, self._code(), self._secrets)
         found += list(problems_of(service, tuple(found), bool(walk.left_out) or is_partial))
         return service
 

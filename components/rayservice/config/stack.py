@@ -7,7 +7,7 @@ from typing import Any
 
 from rayservice.model.errors import ConfigError, KeyPath, Problem
 from rayservice.model.fields import Document, as_text
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import Secret, is_sensitive
 
 from .layers import Layer, plain_data, written_layer
@@ -15,10 +15,12 @@ from .load import load_layers
 from .stack_file import DEFAULTS, SERVICES, StackFile, is_secure
 
 
-def load_services(services: Any, defaults: Any, folder: Path, stack_file: Path | None = None) -> dict[str, Service]:
+def load_services(
+    services: Any, defaults: Any, folder: Path, stack_file: Path | None = None
+) -> dict[str, ResolvedSpec]:
     """Raises ConfigError with the mistakes of all services. With the stack's file, each has its line."""
     base = _defaults(defaults)
-    loaded: dict[str, Service] = {}
+    loaded: dict[str, ResolvedSpec] = {}
     problems: list[Problem] = []
     for name, entry in _entries(services).items():
         try:
@@ -67,7 +69,7 @@ def _entries(services: Any) -> Document:
     return {name: {} if entry is None else entry for name, entry in services.items()}
 
 
-def _shared_names(services: Mapping[str, Service]) -> Iterator[Problem]:
+def _shared_names(services: Mapping[str, ResolvedSpec]) -> Iterator[Problem]:
     owners: dict[tuple[str | None, str, str], str] = {}
     for key, service in services.items():
         claims = {"name": ("name", service.name), "service.name": ("Service", service.serve_service_name)}

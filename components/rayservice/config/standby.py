@@ -6,7 +6,7 @@ from functools import reduce
 
 from rayservice.model.errors import Problem, warning
 from rayservice.model.fields import Document
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import reveal
 from rayservice.model.unknown import UNKNOWN
 
@@ -38,7 +38,7 @@ def standby_layers(given: Sequence[Layer], own: Sequence[Layer], problems: list[
     return [*given[:-1], shared, top]
 
 
-def as_standby(standby: Service, main: Service) -> Service:
+def as_standby(standby: ResolvedSpec, main: ResolvedSpec) -> ResolvedSpec:
     """What belongs to the service and not to a release is the main config's, so that the two can be swapped whole."""
     shared = {key: getattr(main.spec, key) for key in _OF_THE_SERVICE}
     service = main.spec.service.model_copy(update={"exclude_head": standby.spec.service.exclude_head})

@@ -46,7 +46,7 @@ def has_room_to_surge(deployments: Sequence[Deployment], nodes: Sequence[RayNode
 
 def _slots(deployment: Deployment, node: RayNode) -> float:
     fits = [math.floor(node.resources.get(name, 0) / amount + _ROUNDING) for name, amount in deployment.needs.items()]
-    return min([deployment.most_per_node or math.inf, *fits])
+    return min([deployment.max_per_node or math.inf, *fits])
 
 
 def _needed(deployments: Sequence[Deployment], least: bool, more: int = 0) -> Mapping[str, float]:

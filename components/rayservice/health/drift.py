@@ -26,7 +26,7 @@ def damage(live: Live, name: str) -> Iterator[str]:
             yield f"the pod template of Deployment/{names.deployment_name(name, group.name)} was edited"
 
 
-def repairs(live: Live, plan: Plan, service: str, lasting: Collection[tuple[str, str]]) -> Iterator[str]:
+def repairs(live: Live, plan: Plan, service: str, shared: Collection[tuple[str, str]]) -> Iterator[str]:
     record = live.record
     if not record.generations:
         yield "the service has no record"
@@ -43,7 +43,7 @@ def repairs(live: Live, plan: Plan, service: str, lasting: Collection[tuple[str,
     elif plan.standby:
         yield from (f"standby: {text}" for text in differences(live, plan.standby))
     objects = {(item.kind, item.name): item for item in live.objects}
-    yield from (f"{kind}/{name} is missing" for kind, name in lasting if (kind, name) not in objects)
+    yield from (f"{kind}/{name} is missing" for kind, name in shared if (kind, name) not in objects)
     for name, generation, selector in (
         (plan.serve_service, record.active, record.selector),
         (names.head_service_name(service), record.active, names.head_selector),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER
-from rayservice.state.observations import SICK, Application, Container, Pod, Serve, Snapshot
+from rayservice.state.observations import UNHEALTHY, Application, Container, Pod, Serve, Snapshot
 
 from .capacity import shortfalls
 from .quoting import without_colours, without_inner_frames
@@ -136,11 +136,11 @@ def _of_container(pod: Pod, container: Container) -> Iterator[Finding]:
 
 
 def _of_application(application: Application, to_target: bool) -> Iterator[Finding]:
-    broken = [item for item in application.deployments if item.status in SICK]
+    broken = [item for item in application.deployments if item.status in UNHEALTHY]
     for item in broken:
         yield Finding(str(item), f"{item} is {item.status}", 0, item.message)
     subject = f"application {application.name}"
-    if application.status in SICK and not broken:
+    if application.status in UNHEALTHY and not broken:
         yield Finding(subject, f"{subject} is {application.status}", 0, application.message)
     elif application.status != "RUNNING" and not broken:
         yield Finding(subject, f"{subject} is {application.status}", detail=application.message, explains=False)

@@ -2,7 +2,7 @@
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import Group
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.spec import Value
 from rayservice.pod import protocol
 from rayservice.state import names
@@ -55,7 +55,7 @@ def variables(place: Placement, generation: str, group: Group) -> list[Document]
     return [{"name": name, **entry} for name, entry in entries.items()]
 
 
-def secret_values(service: Service) -> dict[str, str]:
+def secret_values(service: ResolvedSpec) -> dict[str, str]:
     """By their keys in the generation's Secret."""
     return {
         _secret_key(group, name): value.value or ""
@@ -65,7 +65,7 @@ def secret_values(service: Service) -> dict[str, str]:
     }
 
 
-def _given(service: Service, group: Group) -> dict[str, Value]:
+def _given(service: ResolvedSpec, group: Group) -> dict[str, Value]:
     redis = service.spec.fault_tolerance.redis if service.spec.fault_tolerance and group.is_head else None
     if redis is None:
         return group.env

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from rayservice.model.fields import Document
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.state import names
 
 
 @dataclass(frozen=True)
 class Placement:
-    service: Service
+    service: ResolvedSpec
     namespace: str
     owner: str
     """The stack and component that the objects belong to."""

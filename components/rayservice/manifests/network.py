@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from rayservice.model.fields import Document
 from rayservice.model.ports import DASHBOARD_PORT_NAME, SERVE_PORT_NAME
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.pod import protocol
 from rayservice.state import names
 
@@ -41,12 +41,12 @@ def _rule(peers: Sequence[Document], ports: Iterable[Port]) -> Document:
     return {**({"from": list(peers)} if peers else {}), "ports": listed}
 
 
-def _named(service: Service, *wanted: str) -> set[Port]:
+def _named(service: ResolvedSpec, *wanted: str) -> set[Port]:
     found = (ray_start.ports(service, group) for group in service.groups)
     return {("TCP", ports[name]) for ports in found for name in wanted if name in ports}
 
 
-def _declared(service: Service) -> set[Port]:
+def _declared(service: ResolvedSpec) -> set[Port]:
     specs = [group.pod()["spec"] for group in service.groups]
     containers = [item for spec in specs for item in (*spec["containers"], *spec.get("initContainers", []))]
     return {
@@ -54,7 +54,7 @@ def _declared(service: Service) -> set[Port]:
     }
 
 
-def _ours(service: Service) -> set[Port]:
+def _ours(service: ResolvedSpec) -> set[Port]:
     """A template that lists one of these, as those written for KubeRay do, does not open it."""
     numbers = {protocol.AGENT_PORT}
     for group in service.groups:

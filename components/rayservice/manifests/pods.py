@@ -3,7 +3,7 @@
 from rayservice.model.fields import Document
 from rayservice.model.groups import RAY_CONTAINER, Group, ray_container
 from rayservice.model.ports import SERVE_PORT_NAME
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import uses_tls
 from rayservice.model.units import format_quantity
 from rayservice.pod import protocol
@@ -93,7 +93,7 @@ def _for_autoscalers(group: Group, volumes: dict[str, Document]) -> dict[str, st
     return {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": scratch}
 
 
-def _probes(service: Service, group: Group) -> Document:
+def _probes(service: ResolvedSpec, group: Group) -> Document:
     """Ready means that this pod's proxy takes requests, so a worker with no replica is never ready."""
     raylet = {
         "httpGet": {
@@ -114,7 +114,7 @@ def _probes(service: Service, group: Group) -> Document:
     }
 
 
-def _volumes(service: Service, generation: str, group: Group) -> dict[str, Document]:
+def _volumes(service: ResolvedSpec, generation: str, group: Group) -> dict[str, Document]:
     """By mount path."""
     shared_memory = {"medium": "Memory"}
     if memory := group.amounts().get("memory"):

@@ -4,7 +4,7 @@ import json
 
 from rayservice.model.groups import HEAD_GROUP, Group
 from rayservice.model.ports import DASHBOARD_PORT_NAME, HEAD_PORTS, NODE_PORTS, SERVE_PORT_NAME
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import grpc_port, http_port
 from rayservice.state import names
 
@@ -20,7 +20,7 @@ def head_address(place: Placement, generation: str) -> str:
     return f"{names.deployment_name(generation, HEAD_GROUP)}.{place.namespace}.svc:{port}"
 
 
-def params(service: Service, group: Group) -> dict[str, str]:
+def params(service: ResolvedSpec, group: Group) -> dict[str, str]:
     offered = group.ray_resources()
     derived = {flag: str(offered.pop(name)) for name, flag in _RESOURCE_FLAGS.items() if name in offered}
     derived |= {flag: str(port) for flag, port in NODE_PORTS.items()} | {"disable-usage-stats": "true"}
@@ -45,7 +45,7 @@ def flags(place: Placement, generation: str, group: Group) -> list[str]:
     return result
 
 
-def ports(service: Service, group: Group) -> dict[str, int]:
+def ports(service: ResolvedSpec, group: Group) -> dict[str, int]:
     given = params(service, group)
     found = {SERVE_PORT_NAME: http_port(service.spec.serve), "metrics": int(given["metrics-export-port"])}
     if grpc := grpc_port(service.spec.serve):

@@ -4,7 +4,7 @@ from rayservice.model.fields import Document
 from rayservice.model.ingress import has_certificate, hosts_of, paths_of, tls_of
 from rayservice.model.merge import overlay
 from rayservice.model.ports import DASHBOARD_PORT_NAME, SERVE_PORT_NAME
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import grpc_port, uses_tls
 from rayservice.model.spec import Ingress
 from rayservice.state import names
@@ -13,7 +13,7 @@ from . import ray_start
 from .metadata import Placement
 
 
-def lasting_objects(place: Placement) -> dict[str, Document]:
+def shared_objects(place: Placement) -> dict[str, Document]:
     """By role, which is the end of the object's name in Pulumi. The Services start by selecting nothing."""
     service, spec = place.service, place.service.spec
     head_name = names.head_service_name(service.name)
@@ -42,7 +42,7 @@ def lasting_objects(place: Placement) -> dict[str, Document]:
     return objects
 
 
-def head_service_spec(service: Service, selector: dict[str, str]) -> Document:
+def head_service_spec(service: ResolvedSpec, selector: dict[str, str]) -> Document:
     """A head is ready only once Serve runs, and workers must find it before that."""
     ports = ray_start.ports(service, service.groups[0])
     return {
@@ -61,7 +61,7 @@ def url_of(place: Placement) -> str:
     return f"{scheme}://{service.serve_service_name}.{place.namespace}.svc.cluster.local:{service.port}"
 
 
-def _serve_service_spec(service: Service) -> Document:
+def _serve_service_spec(service: ResolvedSpec) -> Document:
     """Target ports go by name, so that two generations may listen on different numbers."""
     given = service.spec.service
     ports = [{"name": SERVE_PORT_NAME, "port": given.port, "targetPort": SERVE_PORT_NAME}]

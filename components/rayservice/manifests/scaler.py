@@ -5,7 +5,7 @@ import json
 from rayservice.config.validate.flags import custom_resources
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER, Group
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_pod
 from rayservice.pod import protocol
 from rayservice.state import names
@@ -43,7 +43,7 @@ def scaler_objects(place: Placement, generation: str) -> dict[str, Document]:
     }
 
 
-def _rules(service: Service, generation: str) -> list[Document]:
+def _rules(service: ResolvedSpec, generation: str) -> list[Document]:
     """For every worker group, since a fixed one gets bounds without a new generation. Pods have no lasting names."""
     workers = [names.deployment_name(generation, group) for group in sorted(service.spec.workers)]
     return [
@@ -106,7 +106,7 @@ def _variables(place: Placement, generation: str) -> list[Document]:
     return variables
 
 
-def _offer(service: Service, group: Group) -> dict[str, float]:
+def _offer(service: ResolvedSpec, group: Group) -> dict[str, float]:
     """What the group's `ray start` declares. A pod that leaves its CPUs to be detected has at least one."""
     flags = ray_start.params(service, group)
     amounts = {name: int(flags[flag]) for name, flag in _RESOURCE_FLAGS.items() if flags.get(flag, "").isdecimal()}

@@ -2,12 +2,12 @@
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import ray_container
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 
 _ALLOWED_CAPABILITIES = {"NET_BIND_SERVICE"}
 
 
-def restrictions(service: Service, written: Document) -> Document:
+def restrictions(service: ResolvedSpec, written: Document) -> Document:
     """The keys to lay under the container named `ray`, given the pod template as far as the user has written it.
 
     They are the container's and not the pod's, so that a sidecar runs as its own image has it.

@@ -19,7 +19,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Service:
+class ResolvedSpec:
     name: str
     spec: ServiceSpec = field(repr=False)
     ray_version: str
@@ -27,10 +27,10 @@ class Service:
     secrets: dict[KeyPath, str] = field(default_factory=dict, repr=False)
     """The text of each secret value, by its path as the user wrote it."""
     warnings: tuple[Problem, ...] = ()
-    standby: "Service | None" = None
+    standby: "ResolvedSpec | None" = None
 
     @property
-    def releases(self) -> list["Service"]:
+    def releases(self) -> list["ResolvedSpec"]:
         """This one, and the standby if that is to run."""
         return [self, self.standby] if self.standby and not self.spec.suspend else [self]
 
@@ -74,13 +74,13 @@ class Service:
 
     @property
     def overlap(self) -> float:
-        return self._by_front_door(self.spec.rollout.overlap, direct=0, balanced=60)
+        return self._by_load_balancer(self.spec.rollout.overlap, direct=0, balanced=60)
 
     @property
     def min_drain(self) -> float:
-        return self._by_front_door(self.spec.rollout.min_drain, direct=2, balanced=30)
+        return self._by_load_balancer(self.spec.rollout.min_drain, direct=2, balanced=30)
 
-    def _by_front_door(self, given: float | None, direct: float, balanced: float) -> float:
+    def _by_load_balancer(self, given: float | None, direct: float, balanced: float) -> float:
         """Cloud load balancers learn of a change of endpoints late; kube-proxy within a second or so."""
         if given is not None:
             return given

@@ -3,13 +3,13 @@
 from .fields import Document
 from .groups import RAY_CONTAINER, ray_container
 from .merge import strategic_merge
-from .resolved import Service
+from .resolved import ResolvedSpec
 
 _RESOURCES = {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}}
 _USER = ("runAsUser", "runAsGroup")
 
 
-def scaler_pod(service: Service, ours: Document | None = None) -> Document:
+def scaler_pod(service: ResolvedSpec, ours: Document | None = None) -> Document:
     """It has the head's image and what it takes to run that, then `ours`, and then the user's template."""
     head = service.groups[0].pod()
     spec, ray = head["spec"], ray_container(head)
@@ -22,7 +22,7 @@ def scaler_pod(service: Service, ours: Document | None = None) -> Document:
     return strategic_merge(strategic_merge({"spec": inherited}, ours or {}), service.spec.autoscaler.template)
 
 
-def scaler_specs(service: Service) -> list[Document]:
+def scaler_specs(service: ResolvedSpec) -> list[Document]:
     """The pod's spec, if the service has a scaler."""
     return [scaler_pod(service)["spec"]] if service.autoscales else []
 

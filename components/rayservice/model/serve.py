@@ -85,7 +85,7 @@ def autoscales(config: Document) -> bool:
     return any(isinstance(listed.get("autoscaling_config"), dict) for _, listed in deployments(config))
 
 
-def holding(config: Document, replicas: Mapping[str, Mapping[str, int]], exactly: bool = False) -> Document:
+def pinned(config: Document, replicas: Mapping[str, Mapping[str, int]], exactly: bool = False) -> Document:
     """Keeps autoscaled deployments at these numbers or above, as far as their own bounds allow.
 
     Only those whose `autoscaling_config` is in the config: giving one to another would restart its replicas.

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Callable, Collection
 
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.health.drift import Live, damage
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.state.identity import Identity, digest, identity_of
 from rayservice.state.plan import Plan, plan_of
 from rayservice.state.record import Phase, Record, Stage
@@ -17,7 +17,7 @@ class Chooser:
     """Takes the main release first, then the standby. `sickness` says why the active generation must go, if it must."""
 
     def __init__(
-        self, cluster: Cluster, live: Live, owner: str, key: bytes, sickness: Callable[[], str | None]
+        self, cluster: KubeClient, live: Live, owner: str, key: bytes, sickness: Callable[[], str | None]
     ) -> None:
         self._cluster, self._live, self._owner, self._key, self._sickness = cluster, live, owner, key, sickness
         self._chosen: list[str] = []
@@ -25,14 +25,14 @@ class Chooser:
         """Why generations that fit were passed over."""
         self.is_recovery = False
 
-    def plan_for(self, release: Service) -> Plan:
+    def plan_for(self, release: ResolvedSpec) -> Plan:
         references = {name: self._cluster.content(*_reference(name)) for name in release.spec.roll_on}
         identity = identity_of(release, self._key, references)
         generation = self._reusable(release, identity) or self._unused_name(release, identity)
         self._chosen.append(generation)
         return plan_of(release, self._owner, generation, identity, self._key)
 
-    def _reusable(self, release: Service, identity: Identity) -> str | None:
+    def _reusable(self, release: ResolvedSpec, identity: Identity) -> str | None:
         record, is_standby = self._live.record, bool(self._chosen)
         fitting = _fitting(record, release, identity, self._owner, is_standby)
         stays = fitting[:1] == [record.active] and record.phase == Phase.SETTLED and not release.spec.suspend
@@ -44,13 +44,13 @@ class Chooser:
         unusable = {*damaged, *self._chosen, record.active if self.is_recovery else None}
         return next((name for name in fitting if name not in unusable), None)
 
-    def _unused_name(self, release: Service, identity: Identity) -> str:
+    def _unused_name(self, release: ResolvedSpec, identity: Identity) -> str:
         record, objects = self._live.record, self._live.objects
         taken = {*record.generations, *record.deleted, *(item.generation for item in objects), *self._chosen}
         return new_name(release, self._cluster.namespace, identity, taken)
 
 
-def new_name(service: Service, namespace: str, identity: Identity, taken: Collection[str | None]) -> str:
+def new_name(service: ResolvedSpec, namespace: str, identity: Identity, taken: Collection[str | None]) -> str:
     seeds = ([namespace, service.name, *identity.public(), attempt] for attempt in itertools.count())
     return next(name for seed in seeds if (name := f"{service.name}-{digest(seed)[:8]}") not in taken)
 
@@ -60,7 +60,7 @@ def _reference(text: str) -> tuple[str, str]:
     return _REFERENCE_KINDS[kind], name
 
 
-def _fitting(record: Record, service: Service, identity: Identity, owner: str, is_standby: bool) -> list[str]:
+def _fitting(record: Record, service: ResolvedSpec, identity: Identity, owner: str, is_standby: bool) -> list[str]:
     """The best first. A warm standby that is the release comes before changing the active generation in place."""
 
     def rank(name: str) -> tuple[object, ...]:

@@ -4,16 +4,16 @@ from collections.abc import Collection, Mapping
 
 from pydantic import ValidationError
 
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.model.errors import RayServiceError
 from rayservice.model.fields import Document
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.spec import Recovery
 from rayservice.state.identity import digest
 from rayservice.state.plan import Plan
 from rayservice.state.record import Phase, Record, Stored
 
-from .planner import Survey
+from .planner import PlanResult
 
 DEPLOYED_KEY = "deployed.json"
 """In the record's ConfigMap."""
@@ -28,23 +28,23 @@ class Deployed(Stored):
     """Lets `rayservice watch` tell that a replacement is due without running the program."""
 
 
-def deployed_of(service: Service, found: Survey, lasting: Mapping[str, Document]) -> Deployed:
+def deployed_of(service: ResolvedSpec, found: PlanResult, shared: Mapping[str, Document]) -> Deployed:
     """Covers the whole config, and not which generation runs it. The Serve config counts by its digest in the plan."""
     plans = [plan.model_dump(mode="json", exclude={"generation", "serve", "standby"}) for plan in found.plan.releases]
     recovery = service.spec.recovery
     networks = [release.spec.network_policy.model_dump(exclude_defaults=True) for release in service.releases]
-    asked = [*plans, dict(lasting), recovery.model_dump(mode="json", exclude_none=True), *networks]
+    asked = [*plans, dict(shared), recovery.model_dump(mode="json", exclude_none=True), *networks]
     return Deployed(digest=digest(asked, found.hash_key if service.secret_texts else None), recovery=recovery)
 
 
-def read_deployed(cluster: Cluster) -> Deployed:
+def read_deployed(cluster: KubeClient) -> Deployed:
     try:
         return Deployed.model_validate_json(cluster.note(DEPLOYED_KEY)[0])
     except ValidationError:
         return Deployed()
 
 
-def require_healing(cluster: Cluster, found: Survey, wanted: Deployed, watched: Collection[str]) -> None:
+def require_healing(cluster: KubeClient, found: PlanResult, wanted: Deployed, watched: Collection[str]) -> None:
     """Raises unless all that the run would do is to bring back a watched service as it was last deployed."""
     last, record = read_deployed(cluster), cluster.record()
     if record is None or not last.digest:

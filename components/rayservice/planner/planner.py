@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from rayservice.clients.kube.client import Cluster
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.kube.client import KubeClient
+from rayservice.clients.ray.client import RayClient
 from rayservice.health.drift import Live, repairs
 from rayservice.model.errors import RayServiceError
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.state import names
 from rayservice.state.identity import identity_of
 from rayservice.state.observations import LiveObject
@@ -20,7 +20,7 @@ from .recovery import sickness
 
 
 @dataclass(frozen=True)
-class Survey:
+class PlanResult:
     plan: Plan
     hash_key: bytes = field(repr=False)
     existing: frozenset[str] = frozenset()
@@ -32,23 +32,28 @@ class Survey:
     has_downtime: bool = False
 
 
-def survey_nothing(service: Service, namespace: str, owner: str) -> Survey:
+def make_plan_offline(service: ResolvedSpec, namespace: str, owner: str) -> PlanResult:
     """For a preview that has no cluster to look at."""
     key, plans = secrets.token_bytes(32), list[Plan]()
     for release in service.releases:
         identity = identity_of(release, key, dict.fromkeys(release.spec.roll_on))
         name = new_name(release, namespace, identity, [plan.generation for plan in plans])
         plans.append(plan_of(release, owner, name, identity, key))
-    return Survey(_joined(plans), key)
+    return PlanResult(_joined(plans), key)
 
 
-def survey(
-    cluster: Cluster, ray: Ray, service: Service, owner: str, lasting: Collection[tuple[str, str]], now: float
-) -> Survey:
-    """`lasting` has the kind and name of each object that is the service's and no generation's."""
+def make_plan(
+    cluster: KubeClient,
+    ray: RayClient,
+    service: ResolvedSpec,
+    owner: str,
+    shared: Collection[tuple[str, str]],
+    now: float,
+) -> PlanResult:
+    """`shared` has the kind and name of each object that is the service's and no generation's."""
     objects = cluster.objects()
     labelled = {(item.kind, item.name): item for item in objects}
-    existing = [item for key in lasting if (item := labelled.get(key) or cluster.find(*key))]
+    existing = [item for key in shared if (item := labelled.get(key) or cluster.find(*key))]
     if not service.spec.service.adopt:
         _refuse_foreign(existing, owner, cluster.namespace)
     record = cluster.record() or Record()
@@ -56,10 +61,10 @@ def survey(
     key = _hash_key(cluster, live)
     chooser = Chooser(cluster, live, owner, key, lambda: sickness(cluster, ray, record, service.spec.recovery, now))
     plan = _joined([chooser.plan_for(release) for release in service.releases])
-    reasons = [*chooser.reasons, *repairs(live, plan, service.name, lasting)]
+    reasons = [*chooser.reasons, *repairs(live, plan, service.name, shared)]
     existing += (item for item in objects if item.kind == "NetworkPolicy")
     replaces = record.active is not None and plan.generation not in (record.active, record.standby)
-    return Survey(
+    return PlanResult(
         plan=plan,
         hash_key=key,
         existing=frozenset(item.key for item in existing),
@@ -83,7 +88,7 @@ def _refuse_foreign(existing: Sequence[LiveObject], owner: str, namespace: str) 
             )
 
 
-def _hash_key(cluster: Cluster, live: Live) -> bytes:
+def _hash_key(cluster: KubeClient, live: Live) -> bytes:
     """Random, and handed down from generation to generation, so that a hash tells nothing about a secret."""
     holders = [item.name for item in live.objects if item.kind == "Secret"]
     for name in sorted(holders, key=lambda name: (name != live.record.active, name)):

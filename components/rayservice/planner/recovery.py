@@ -3,8 +3,8 @@
 The head's agent and the kubelet keep the time, since they watch all of it. Time that nobody observed does not count.
 """
 
-from rayservice.clients.kube.client import Cluster
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.kube.client import KubeClient
+from rayservice.clients.ray.client import RayClient
 from rayservice.model.spec import Recovery
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
@@ -15,13 +15,13 @@ _LEAST_BACKOFF = 60
 _LONGEST_BACKOFF = 6 * 3600
 
 
-def sickness(cluster: Cluster, ray: Ray, record: Record, settings: Recovery, now: float) -> str | None:
+def sickness(cluster: KubeClient, ray: RayClient, record: Record, settings: Recovery, now: float) -> str | None:
     """Why the active generation is due for replacement, or None."""
     given = {"applications": settings.applications_unhealthy_after, "dashboard": settings.dashboard_unhealthy_after}
     thresholds = {part: settings.unhealthy_after if after is None else after for part, after in given.items()}
     if record.active is None or all(after is None for after in thresholds.values()):
         return None
-    for part, seconds in _sick_for(cluster, ray, record.active, now).items():
+    for part, seconds in _unhealthy_for(cluster, ray, record.active, now).items():
         after = thresholds.get(part)
         if after is not None and seconds >= after and now >= next_allowed(record.recoveries, after):
             return f"{record.active} has been unhealthy for over {format_duration(after)} ({part})"
@@ -33,13 +33,13 @@ def next_allowed(recoveries: Recoveries, threshold: float) -> float:
     return recoveries.last + min(_LONGEST_BACKOFF, max(threshold, _LEAST_BACKOFF) * 2.0 ** min(recoveries.count, 20))
 
 
-def _sick_for(cluster: Cluster, ray: Ray, generation: str, now: float) -> dict[str, float]:
+def _unhealthy_for(cluster: KubeClient, ray: RayClient, generation: str, now: float) -> dict[str, float]:
     heads = [pod for pod in cluster.pods(names.head_selector(generation)) if not pod.terminating]
     if not heads:
         return {}
     head = heads[0]
     report = ray.tell([head], protocol.REPORT).get(head.name)
-    found = dict(report.sick_for) if report else {}
+    found = dict(report.unhealthy_for) if report else {}
     # A head that keeps crashing, or is frozen, gives no report. One that waits for a node or an image is only slow.
     crashed = any(item.waiting_reason == "CrashLoopBackOff" for item in head.containers)
     if (crashed or (head.running and report is None)) and not head.ready and head.ready_changed is not None:

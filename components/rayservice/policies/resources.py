@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import Group, is_gpu
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_specs
 from rayservice.model.units import parse_quantity, surge_of
 
@@ -61,12 +61,12 @@ def _request(resource: str, pods: Iterable[tuple[Group, int]]) -> Decimal:
     return sum((_pod_request(group.pod()["spec"], resource) * count for group, count in pods), Decimal())
 
 
-def _more_in_an_update(service: Service, group: Group) -> int:
+def _more_in_an_update(service: ResolvedSpec, group: Group) -> int:
     rollout, size = service.spec.rollout, group.replicas.max
     return {"recreate": 0, "rolling": min(size, surge_of(rollout.max_surge, size))}.get(rollout.strategy, size)
 
 
-def _of_scaler(resource: str, service: Service) -> Decimal:
+def _of_scaler(resource: str, service: ResolvedSpec) -> Decimal:
     return sum((_pod_request(spec, resource) for spec in scaler_specs(service)), Decimal())
 
 

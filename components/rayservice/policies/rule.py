@@ -9,7 +9,7 @@ from rayservice.config.validate.places import SCALER, path_of
 from rayservice.config.validate.pods import containers_in
 from rayservice.model.errors import dotted
 from rayservice.model.fields import Document
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_specs
 from rayservice.model.spec import ServiceSpec
 
@@ -23,7 +23,7 @@ class Subject:
     inputs: Mapping[str, Any]
 
     @property
-    def service(self) -> Service:
+    def service(self) -> ResolvedSpec:
         return _service(self.inputs["spec"])
 
     @property
@@ -76,6 +76,6 @@ def switch(description: str) -> Document:
 
 
 @lru_cache(maxsize=8)
-def _service(text: str) -> Service:
+def _service(text: str) -> ResolvedSpec:
     spec = ServiceSpec.model_validate_json(text)
-    return Service(str(spec.name), spec, str(spec.ray_version))
+    return ResolvedSpec(str(spec.name), spec, str(spec.ray_version))

@@ -9,7 +9,7 @@ from rayservice.state.record import Record, Size, Stage
 
 from .run import Run
 from .runtime import write_runtime
-from .shares import WHOLE, part_of
+from .shares import FULL, part_of
 from .steps.checks import pass_checks
 from .steps.disruption_budget import set_budget
 from .steps.drain import drain, retire, wait_until_gone
@@ -22,15 +22,15 @@ def start_head(run: Run, plan: Plan) -> None:
         run.cluster.scale(plan.generation, HEAD_GROUP, plan.sizes[HEAD_GROUP])
 
 
-def pass_gate(run: Run, plan: Plan, size: Size, share: Fraction = WHOLE) -> None:
+def pass_gate(run: Run, plan: Plan, size: Size, share: Fraction = FULL) -> None:
     """With that share of that size. Raises ReleaseFailed."""
-    generation, settings, is_whole = plan.generation, plan.settings, share == WHOLE
+    generation, settings, is_whole = plan.generation, plan.settings, share == FULL
     fresh = _mark_started(run, generation)
     pods = part_of(size.pods, share)
     gate = Gate(run, generation, pods, plan.exclude_head, settings.ready_timeout, fresh=fresh, most=plan.most)
     gate.scale()
     run.announce("Starting", f"{generation}: starting")
-    config = serve.at_capacity(serve.holding(plan.serve, size.replicas, exactly=not is_whole), share)
+    config = serve.at_capacity(serve.pinned(plan.serve, size.replicas, exactly=not is_whole), share)
     snapshot, woken = gate.prove(config, size.replicas if is_whole else {}) if fresh else (gate.settle(config), False)
     pass_checks(run, settings.checks, gate.selector, gate.deadline)
     if woken:

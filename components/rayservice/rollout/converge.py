@@ -18,7 +18,7 @@ from .steps.drain import retire, retire_others, wait_until_gone
 from .strategies.in_place import adjust, undo_adjustment
 from .strategies.recreate import restart_previous
 from .strategies.standby import keep_standby
-from .sweep import sweep
+from .sweep import collect_garbage
 from .undo import finish_return, roll_back, switch_back, undo_switch
 
 _LEFT_IN = {
@@ -58,7 +58,7 @@ def _converge(run: Run, plan: Plan) -> None:
             release(run, plan, adopted)
     _tidy(run, plan)
     keep_standby(run, plan.standby)
-    sweep(run)
+    collect_garbage(run)
 
 
 def _resume(run: Run, plan: Plan) -> None:

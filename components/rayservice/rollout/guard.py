@@ -7,10 +7,10 @@ from .errors import RolloutError
 from .run import Run
 from .steps.drain import retire, wait_until_gone
 from .steps.switch import is_selected
-from .sweep import sweep
+from .sweep import collect_garbage
 
 
-def let_go(run: Run, generation: str) -> None:
+def finalize(run: Run, generation: str) -> None:
     """Refuses while the generation has traffic or may get it back. Otherwise finishes its drain and stops its pods."""
     record = run.cluster.record()
     services = run.cluster.serve_services()
@@ -28,5 +28,5 @@ def let_go(run: Run, generation: str) -> None:
     wait_until_gone(run, generation)
     if record:
         if not services:
-            sweep(run)
+            collect_garbage(run)
         run.save(lambda record: record.without_generation(generation))

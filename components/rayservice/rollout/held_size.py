@@ -20,7 +20,7 @@ def make_whole(run: Run, plan: Plan, generation: str | None) -> bool:
     gate.scale()
     try:
         if last_good:
-            if (held := serve.holding(last_good, entry.held.replicas)) != last_good:
+            if (held := serve.pinned(last_good, entry.held.replicas)) != last_good:
                 gate.settle(held)
             gate.settle(last_good)
     except ReleaseFailed as failure:

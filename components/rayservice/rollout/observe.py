@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from rayservice.clients.kube.client import Cluster
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.kube.client import KubeClient
+from rayservice.clients.ray.client import RayClient
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import PodUnreachable
@@ -13,7 +13,7 @@ from .errors import ReleaseFailed
 from .run import POLL, Run
 
 
-def observe(cluster: Cluster, ray: Ray, generation: str) -> Snapshot:
+def observe(cluster: KubeClient, ray: RayClient, generation: str) -> Snapshot:
     pods = tuple(pod for pod in cluster.pods({names.GENERATION_LABEL: generation}) if not pod.terminating)
     creating = any(pod.scheduled and not pod.ip for pod in pods)
     failures = cluster.mount_failures() if creating else {}

@@ -12,12 +12,12 @@ from .candidate import discard, pass_gate, start_head, with_pass
 from .errors import ReleaseFailed, WrongAnswers
 from .held_size import make_whole
 from .run import Run
-from .shares import WHOLE, next_share
+from .shares import FULL, next_fraction
 from .steps import switch as traffic
 from .steps.bake import Bake
-from .steps.sizes import larger, live_pods, starting_size, whole_size
+from .steps.sizes import full_size, larger, live_pods, starting_size
 from .strategies.recreate import make_room, restart_previous
-from .strategies.rolling import Shift
+from .strategies.rolling import RollingUpdate
 from .undo import roll_back, undo_switch
 
 _NO_ROOM = "There may be no room for two generations at once. rollout.strategy: rolling or recreate needs less."
@@ -29,19 +29,19 @@ def release(run: Run, plan: Plan, adopted: Mapping[str, str] | None) -> None:
     strategy, old = _strategy(run, plan), run.record.active or run.record.previous
     if strategy != "recreate":
         start_head(run, plan)
-    live = whole_size(run, old) if old else None
-    size, share = starting_size(plan, live), WHOLE
+    live = full_size(run, old) if old else None
+    size, share = starting_size(plan, live), FULL
     if strategy == "recreate":
         make_room(run, plan, live)
     elif strategy == "rolling" and live:
-        share = next_share(size.pods, Fraction(0), live.pods, live.pods, plan.settings.max_surge)
+        share = next_fraction(size.pods, Fraction(0), live.pods, live.pods, plan.settings.max_surge)
     try:
         pass_gate(run, plan, size, share)
-        if old and (share < WHOLE or plan.most or serve.autoscales(plan.serve)):
+        if old and (share < FULL or plan.most or serve.autoscales(plan.serve)):
             live, size = _follow_load(run, plan, old, size, share)
     except ReleaseFailed as failure:
         raise _refused(run, plan, failure, strategy, _advice(strategy, share, str(failure)) if old else "") from None
-    if old and share < WHOLE:
+    if old and share < FULL:
         _begin_roll(run, plan, old, live, size)
         roll(run, plan)
     else:
@@ -54,7 +54,7 @@ def roll(run: Run, plan: Plan) -> None:
     """From the phase ROLLING, however far an earlier run came."""
     if old := run.record.active:
         try:
-            Shift(run, plan, plan.generation, old, Bake(run, plan)).complete()
+            RollingUpdate(run, plan, plan.generation, old, Bake(run, plan)).complete()
         except ReleaseFailed as failure:
             run.announce("StepFailed", f"{plan.generation} failed a step: {failure}", warning=True)
             went_back = roll_back(run, plan, at_once=isinstance(failure, WrongAnswers))
@@ -76,7 +76,7 @@ def switch(run: Run, plan: Plan) -> None:
         traffic.point(run, plan, plan.generation)
         run.announce("Switched", f"{plan.generation}: has the traffic")
         if run.record.previous:
-            traffic.send_clients_away(run, run.record.previous)
+            traffic.disable_keep_alive(run, run.record.previous)
         if source:
             bake.watch()
     except ReleaseFailed as failure:
@@ -105,9 +105,9 @@ def _follow_load(run: Run, plan: Plan, old: str, size: Size, share: Fraction) ->
     A whole generation passes the gate again until it has caught up. A rolling one grows in its steps.
     """
     while True:
-        live, gated = whole_size(run, old), _asked_by(plan, size)
+        live, gated = full_size(run, old), _asked_by(plan, size)
         size = larger(size, starting_size(plan, live))
-        if share < WHOLE or _asked_by(plan, size) == gated:
+        if share < FULL or _asked_by(plan, size) == gated:
             return live, size
         pass_gate(run, plan, size)
 
@@ -139,7 +139,7 @@ def _begin_switch(
 
 
 def _asked_by(plan: Plan, size: Size) -> tuple[dict[str, int], Document]:
-    return size.pods, serve.holding(plan.serve, size.replicas)
+    return size.pods, serve.pinned(plan.serve, size.replicas)
 
 
 def _refused(run: Run, plan: Plan, failure: ReleaseFailed, strategy: str, advice: str) -> ReleaseFailed:
@@ -161,7 +161,7 @@ def _ended(run: Run, plan: Plan, what: str, failure: ReleaseFailed, went_back: b
 
 
 def _advice(strategy: str, share: Fraction, failure: str) -> str:
-    if share < WHOLE and "can never fit" in failure:
+    if share < FULL and "can never fit" in failure:
         return "The first step of a rolling update must hold a replica of each deployment. Raise rollout.maxSurge."
     if "Insufficient" in failure or "exceeded quota" in failure:
         return {"blue-green": _NO_ROOM, "rolling": _NO_SURGE}.get(strategy, "")

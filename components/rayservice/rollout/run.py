@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rayservice.clients.kube.client import Cluster
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.kube.client import KubeClient
+from rayservice.clients.ray.client import RayClient
 from rayservice.state import names
 from rayservice.state.observations import Pod
 from rayservice.state.record import Phase, Record
@@ -38,8 +38,8 @@ class Progress(Protocol):
 
 @dataclass
 class Run:
-    cluster: Cluster
-    ray: Ray
+    cluster: KubeClient
+    ray: RayClient
     clock: Clock
     progress: Progress
     record: Record = field(default_factory=Record)

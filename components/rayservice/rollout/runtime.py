@@ -2,7 +2,7 @@
 
 import json
 
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
 from rayservice.state.plan import Settings
@@ -19,7 +19,7 @@ class Runtime(Stored):
     drain_timeout: float = 600
 
 
-def read_runtime(cluster: Cluster, generation: str) -> Runtime:
+def read_runtime(cluster: KubeClient, generation: str) -> Runtime:
     return Runtime.model_validate_json(cluster.secret(generation, protocol.RUNTIME) or "{}")
 
 

@@ -8,7 +8,7 @@ from rayservice.model.groups import HEAD_GROUP
 from rayservice.model.units import surge_of
 
 Pods = Mapping[str, int]
-WHOLE = Fraction(1)
+FULL = Fraction(1)
 
 
 def part_of(whole: Pods, share: Fraction) -> dict[str, int]:
@@ -16,11 +16,11 @@ def part_of(whole: Pods, share: Fraction) -> dict[str, int]:
     return {group: size if group == HEAD_GROUP else math.ceil(size * share) for group, size in whole.items()}
 
 
-def share_of(whole: Pods, live: Pods) -> Fraction:
-    return min([WHOLE, *(Fraction(live.get(group, 0), size) for group, size in _workers(whole).items())])
+def fraction_of(whole: Pods, live: Pods) -> Fraction:
+    return min([FULL, *(Fraction(live.get(group, 0), size) for group, size in _workers(whole).items())])
 
 
-def next_share(whole: Pods, share: Fraction, other_whole: Pods, other_live: Pods, surge: str) -> Fraction:
+def next_fraction(whole: Pods, share: Fraction, other_whole: Pods, other_live: Pods, surge: str) -> Fraction:
     """The most that a generation may grow to: no group gains more than the surge, or exceeds its size by more."""
     now, allowed = part_of(whole, share), {}
     for group, size in _workers(whole).items():
@@ -28,7 +28,7 @@ def next_share(whole: Pods, share: Fraction, other_whole: Pods, other_live: Pods
         extra = surge_of(surge, usual)
         room = usual + extra - other_live.get(group, 0)
         allowed[group] = max(math.floor(size * share) + 1, min(room, now[group] + extra))
-    return share_of(whole, allowed)
+    return fraction_of(whole, allowed)
 
 
 def _workers(pods: Pods) -> dict[str, int]:

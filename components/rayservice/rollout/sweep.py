@@ -8,7 +8,7 @@ from .run import Run
 from .steps.drain import retire
 
 
-def sweep(run: Run) -> None:
+def collect_garbage(run: Run) -> None:
     objects = run.cluster.objects()
     selected = {value for item in objects if not item.generation for value in item.selector.values()}
     orphans = [

@@ -9,7 +9,7 @@ from .run import Run
 from .steps import switch as traffic
 from .steps.sizes import live_pods
 from .strategies.recreate import restart_previous
-from .strategies.rolling import Shift
+from .strategies.rolling import RollingUpdate
 
 
 def undo_switch(run: Run, plan: Plan, at_once: bool = False, with_overlap: bool = True) -> bool:
@@ -38,7 +38,7 @@ def roll_back(run: Run, plan: Plan, at_once: bool = False) -> bool:
     in_steps = old and new and not at_once and has_traffic and _can_answer(run, new)
     if old and new and in_steps:
         try:
-            Shift(run, plan, old, new, None).complete()
+            RollingUpdate(run, plan, old, new, None).complete()
         except ReleaseFailed as failure:
             run.progress.warn(f"{old} cannot take the traffic back in steps, so it gets all of it now: {failure}")
     run.save(lambda record: record.but(phase=Phase.RETURNING))
@@ -70,7 +70,7 @@ def finish_return(run: Run, plan: Plan, with_overlap: bool = True) -> None:
         traffic.point(run, plan, active)
     run.announce("RolledBack", f"{active or 'what the Service selected before'}: has the traffic again")
     if leaving:
-        traffic.send_clients_away(run, leaving)
+        traffic.disable_keep_alive(run, leaving)
     run.mark_settled()
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from rayservice.model.errors import KeyPath
 from rayservice.model.fields import Document, Model
 from rayservice.model.groups import Group
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import START_OPTIONS, applications_without_sizes, deployments, start_options
 from rayservice.model.units import format_quantity, parse_quantity
 
@@ -35,7 +35,7 @@ class Identity(Model):
         return [value for value in (self.cluster, self.applications, self.epoch) if not value.startswith(_KEYED)]
 
 
-def identity_of(service: Service, key: bytes, references: Mapping[str, Any]) -> Identity:
+def identity_of(service: ResolvedSpec, key: bytes, references: Mapping[str, Any]) -> Identity:
     """`references` holds the content of each `rollOn` object. A hash that covers a secret is keyed with `key`."""
     spec = service.spec
     secret_parts = {part for path in service.secrets for part in _parts_covering(path)}
@@ -58,7 +58,7 @@ def identity_of(service: Service, key: bytes, references: Mapping[str, Any]) -> 
     return Identity(**{name: digest(part, key if name in secret_parts else None) for name, part in parts.items()})
 
 
-def serve_digest(service: Service, key: bytes) -> str:
+def serve_digest(service: ResolvedSpec, key: bytes) -> str:
     """Of the whole Serve config, replica counts included."""
     sizes = {
         f"{application}/{item['name']}": [item.get("num_replicas"), item.get("autoscaling_config")]

@@ -8,7 +8,7 @@ from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER
 
 from . import names
 
-SICK = ("DEPLOY_FAILED", "UNHEALTHY")
+UNHEALTHY = ("DEPLOY_FAILED", "UNHEALTHY")
 """Statuses of an application or a deployment. A start or a scale-up is not sickness."""
 NO_HEAD = "the head is not running"
 """A snapshot's `dashboard_error`, when there was nobody to ask."""
@@ -138,7 +138,7 @@ class Deployment:
     replica_states: tuple[str, ...] = ()
     needs: Mapping[str, float] = field(default_factory=dict)
     """Ray's resources for one replica."""
-    most_per_node: int | None = None
+    max_per_node: int | None = None
     shutdown_timeout: float = 20
     most: int = 0
     """The most replicas that it may be scaled to, if it autoscales."""
@@ -181,7 +181,7 @@ class Report:
     errors: int = 0
     oldest: tuple[str, ...] = ()
     oom_kills: int = 0
-    sick_for: Mapping[str, float] = field(default_factory=dict)
+    unhealthy_for: Mapping[str, float] = field(default_factory=dict)
     """From the head: the seconds for which `applications` or `dashboard` has been sick, if it is."""
 
 

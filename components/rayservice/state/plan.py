@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from rayservice.model.fields import Document, Model
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.spec import Check
 from rayservice.model.versions import SURGE
 
@@ -58,7 +58,7 @@ class Plan(Model):
         return {key: getattr(self, key) for key in ("serve_digest", "sizes", "most", "exclude_head")}
 
 
-def plan_of(service: Service, owner: str, generation: str, identity: Identity, key: bytes) -> Plan:
+def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identity, key: bytes) -> Plan:
     rollout = service.spec.rollout
     return Plan(
         owner=owner,

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from rayservice.clients.kube.client import Cluster
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.kube.client import KubeClient
+from rayservice.clients.ray.client import RayClient
 from rayservice.model.errors import RayServiceError
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
@@ -24,20 +24,20 @@ _WRITES_TRIED = 3
 
 
 class NoSuchService(RayServiceError):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: KubeClient) -> None:
         super().__init__(
             f"There is no service {cluster.service} in namespace {cluster.namespace} at {cluster.api.server}. "
             f"To list them: kubectl get services --all-namespaces -l {names.SERVICE_LABEL}"
         )
 
 
-def read_status(cluster: Cluster, secrets: Iterable[str] = ()) -> Document:
+def read_status(cluster: KubeClient, secrets: Iterable[str] = ()) -> Document:
     """Writes nothing. `secrets` are hidden in messages, as are those that the generations hold."""
     times, _ = cluster.note(TIMES_KEY)
     return report(_look(cluster, secrets), Timeline(times))
 
 
-def note_changes(cluster: Cluster, now: float) -> None:
+def note_changes(cluster: KubeClient, now: float) -> None:
     """Stores `now` for each part that has changed. A look that another write has overtaken is taken again."""
     for _ in range(_WRITES_TRIED):
         times, version = cluster.note(TIMES_KEY)
@@ -48,11 +48,11 @@ def note_changes(cluster: Cluster, now: float) -> None:
             return
 
 
-def _look(cluster: Cluster, secrets: Iterable[str]) -> View:
+def _look(cluster: KubeClient, secrets: Iterable[str]) -> View:
     record = cluster.record()
     if record is None:
         raise NoSuchService(cluster)
-    ray, groups = Ray(cluster, DASHBOARD_TIMEOUT), cluster.groups()
+    ray, groups = RayClient(cluster, DASHBOARD_TIMEOUT), cluster.groups()
     pods = [pod for pod in cluster.pods({names.SERVICE_LABEL: cluster.service}) if not pod.terminating]
     snapshots = {
         name: Snapshot(
@@ -77,7 +77,7 @@ def _look(cluster: Cluster, secrets: Iterable[str]) -> View:
     return view
 
 
-def _ask_dashboard(ray: Ray, snapshot: Snapshot, provisioned: bool) -> tuple[Snapshot, Sequence[str]]:
+def _ask_dashboard(ray: RayClient, snapshot: Snapshot, provisioned: bool) -> tuple[Snapshot, Sequence[str]]:
     """Also gives the token, which may come from a Secret of the user's."""
     head = snapshot.head
     if head is None:

@@ -10,7 +10,7 @@ from rayservice.model.groups import HEAD_GROUP
 from rayservice.model.secrets import redact
 from rayservice.model.units import format_quantity
 from rayservice.state import names
-from rayservice.state.observations import SICK, Application, Deployment, Serve
+from rayservice.state.observations import UNHEALTHY, Application, Deployment, Serve
 from rayservice.state.timeline import Timeline
 
 from . import conditions
@@ -37,7 +37,7 @@ def is_healthy(status: Document) -> bool:
     return bool(
         status["serviceStatus"]
         and active["dashboardStatus"]["isHealthy"]
-        and not any(item["status"] in SICK for item in active["applicationStatuses"].values())
+        and not any(item["status"] in UNHEALTHY for item in active["applicationStatuses"].values())
     )
 
 
@@ -109,7 +109,7 @@ class _Report:
         }
 
     def _state(self, subject: str, item: Application | Deployment) -> Document:
-        times = self._times(subject, [item.status, item.message], item.status not in SICK)
+        times = self._times(subject, [item.status, item.message], item.status not in UNHEALTHY)
         return {"status": item.status, "message": self._shown(item.message), **times}
 
     def _times(self, subject: str, state: object, healthy: bool) -> Document:

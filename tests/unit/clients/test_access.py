@@ -10,7 +10,7 @@ from rayservice.clients.kube.credentials import Connection
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from rayservice.state.errors import ClusterError
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving
@@ -24,7 +24,7 @@ EVERYTHING = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
 def objects(**keys):
     place = Placement(load(config(**keys)), "ml", "owner")
     generation = [*generation_objects(place, "shop-1", b"key").values(), network_policy(place, "shop-1")]
-    return [*lasting_objects(place).values(), *generation]
+    return [*shared_objects(place).values(), *generation]
 
 
 @contextmanager

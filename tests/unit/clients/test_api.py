@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 
 from rayservice.clients.kube.api import Api
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
 from rayservice.state.errors import ClusterError, Refused
 from tests.unit.clients.kubeconfigs import kubeconfig
@@ -83,7 +83,7 @@ def stored(version, **record):
 
 def test_a_write_of_the_record_that_conflicts_starts_again_and_keeps_unknown_keys():
     with answering(stored("1"), (409, {}), stored("2", revision=7, later="kept"), OK) as (api, requests):
-        Cluster(api, "ml", "shop").update_record(lambda record: record.but(runner="me"))
+        KubeClient(api, "ml", "shop").update_record(lambda record: record.but(runner="me"))
     patch = json.loads(requests[-1].body)
     assert patch["metadata"] == {"resourceVersion": "2"}
     assert json.loads(patch["data"]["record.json"]).items() >= {"runner": "me", "revision": 7, "later": "kept"}.items()
@@ -92,4 +92,4 @@ def test_a_write_of_the_record_that_conflicts_starts_again_and_keeps_unknown_key
 @pytest.mark.parametrize(("record", "text"), [({"format": 99}, "a newer"), ({"phase": "?"}, "cannot be read")])
 def test_a_record_that_cannot_be_understood_is_not_taken_for_an_empty_one(record, text):
     with answering(stored("1", **record)) as (api, _), pytest.raises(ClusterError, match=text):
-        Cluster(api, "ml", "shop").record()
+        KubeClient(api, "ml", "shop").record()

@@ -1,6 +1,6 @@
 """What the deployer writes for a generation's scaler, and reads back."""
 
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.model.merge import overlay
 from rayservice.state import names
 
@@ -22,7 +22,7 @@ class OneDeployment:
 
 def test_bounds_are_stored_as_an_annotation_until_the_group_is_scaled():
     api = OneDeployment()
-    cluster = Cluster(api, "ml", "shop")
+    cluster = KubeClient(api, "ml", "shop")
     assert [group.bounds for group in cluster.groups()] == [None]
 
     cluster.bound("shop-a", "cpu", 1, 12, 3)

@@ -16,7 +16,7 @@ from pulumi.runtime.stack import wait_for_rpcs
 
 from rayservice import RayService
 from rayservice.model.unknown import UNKNOWN
-from rayservice.planner.planner import survey_nothing
+from rayservice.planner.planner import make_plan_offline
 
 CONFIG = {
     "image": "rayproject/ray:2.61.0",
@@ -154,10 +154,10 @@ def test_no_secret_reaches_the_engine_unmarked():
 
 
 def test_what_exists_is_imported(monkeypatch):
-    def survey(*given):
-        return replace(survey_nothing(*given), existing=frozenset({"Service/shop-serve-svc"}))
+    def make_plan(*given):
+        return replace(make_plan_offline(*given), existing=frozenset({"Service/shop-serve-svc"}))
 
-    monkeypatch.setattr("rayservice.component.graph.survey_nothing", survey)
+    monkeypatch.setattr("rayservice.component.graph.make_plan_offline", make_plan)
     imported = {name: request.importId for (_, name), request in register().items() if request.importId}
     assert imported == {SERVE: "default/shop-serve-svc"}
 

@@ -7,7 +7,7 @@ import pytest
 from rayservice.config.documents import read_yaml
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from rayservice.model.errors import ConfigError
 from rayservice.model.secrets import Secret
 from rayservice.model.unknown import UNKNOWN
@@ -80,7 +80,7 @@ def variations(raw, change):
 def use(raw):
     service = load(raw)
     place = Placement(service, "default", "owner")
-    return identity(service), generation_objects(place, "shop-1", b"key"), lasting_objects(place)
+    return identity(service), generation_objects(place, "shop-1", b"key"), shared_objects(place)
 
 
 def failures(raw, change, accepted=()):

@@ -4,7 +4,7 @@ import pytest
 
 from rayservice.component.policy_inputs import policy_inputs
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import lasting_objects, url_of
+from rayservice.manifests.routing import shared_objects, url_of
 from rayservice.policies import RULES
 from tests.unit.raw_configs import config, errors, load, warnings
 
@@ -23,14 +23,14 @@ def routes(spec):
 @pytest.mark.parametrize("role", ["ingress", "dashboard"])
 def test_every_host_has_every_path_and_the_certificate(role):
     given = {"hosts": [A, B, A], "paths": ["/x", "/y"], "tlsSecret": "tls", "className": "edge"}
-    spec = lasting_objects(place(ingress=given, dashboard={"ingress": given}))[role]["spec"]
+    spec = shared_objects(place(ingress=given, dashboard={"ingress": given}))[role]["spec"]
     assert routes(spec) == [(A, "/x"), (A, "/y"), (B, "/x"), (B, "/y")]
     assert (spec["tls"], spec["ingressClassName"]) == ([{"secretName": "tls", "hosts": [A, B]}], "edge")
 
 
 def test_spec_adds_keys_and_replaces_lists():
     more = {"tls": [{"secretName": "own"}], "defaultBackend": {"service": {"name": "sorry", "port": {"number": 80}}}}
-    spec = lasting_objects(place(ingress={"tlsSecret": "tls", "spec": more}))["ingress"]["spec"]
+    spec = shared_objects(place(ingress={"tlsSecret": "tls", "spec": more}))["ingress"]["spec"]
     assert routes(spec) == [(None, "/")]
     assert spec == {"rules": spec["rules"], **more}
 

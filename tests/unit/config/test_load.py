@@ -264,5 +264,5 @@ def test_errors_lie_under_the_prefix():
 
 
 def test_loading_imports_neither_pulumi_nor_kubernetes():
-    program = "import sys, rayservice.spec.offline; print({'kubernetes', 'pulumi', 'httpx'} & set(sys.modules))"
+    program = "import sys, rayservice.config.offline; print({'kubernetes', 'pulumi', 'httpx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

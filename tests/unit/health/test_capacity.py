@@ -4,8 +4,8 @@ from rayservice.health.capacity import fewest_nodes, has_room_to_surge, shortfal
 from rayservice.state.observations import Deployment, RayNode
 
 
-def wants(replicas, name="Stand", target=None, most_per_node=None, **needs):
-    return Deployment("fruit", name, "UPDATING", "", target or replicas, replicas, (), needs, most_per_node)
+def wants(replicas, name="Stand", target=None, max_per_node=None, **needs):
+    return Deployment("fruit", name, "UPDATING", "", target or replicas, replicas, (), needs, max_per_node)
 
 
 def nodes(*cpus):
@@ -34,7 +34,7 @@ def test_what_is_no_shortfall(deployments, cpus):
         ([wants(1, CPU=4)], "it wants 1 replicas of 4 CPU; there is room for 0"),
         ([wants(3, CPU=2)], "there is room for 2"),
         ([wants(1, CPU=1, GPU=1)], "of 1 CPU, 1 GPU; there is room for 0"),
-        ([wants(3, most_per_node=1)], "3 replicas of a node; there is room for 2"),
+        ([wants(3, max_per_node=1)], "3 replicas of a node; there is room for 2"),
         ([wants(4, CPU=1), wants(3, "Till", CPU=1)], "together they need 7 CPU; the pods have 6"),
     ],
 )
@@ -50,7 +50,7 @@ def test_what_can_never_fit(deployments, text):
         ([wants(4, CPU=1)], 1),
         ([wants(5, CPU=1)], 2),
         ([wants(3, CPU=1), wants(3, "Till", CPU=1)], 2),
-        ([wants(3, most_per_node=1, CPU=1)], 3),
+        ([wants(3, max_per_node=1, CPU=1)], 3),
         ([wants(1, target=12, CPU=1)], 1),
         ([wants(99, CPU=1)], 3),
     ],

@@ -8,7 +8,7 @@ import pytest
 from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from rayservice.model.fields import MAX_NAME_LENGTH
 from rayservice.model.secrets import Secret
 
@@ -141,7 +141,7 @@ def test_deployments_start_empty_and_select_their_own_pods_only():
 def test_another_serve_port_changes_the_pods_and_not_the_service():
     serve = {"applications": APPLICATIONS, "http_options": {"port": 9100}}
     assert by_name(ray(serve=serve)["ports"])["serve"]["containerPort"] == 9100
-    ports = lasting_objects(place(serve=serve))["serve-svc"]["spec"]["ports"]
+    ports = shared_objects(place(serve=serve))["serve-svc"]["spec"]["ports"]
     assert ports == [{"name": "serve", "port": 8000, "targetPort": "serve"}]
 
 
@@ -180,7 +180,7 @@ def test_secrets_are_in_the_secret_only():
     }
     rendered = objects(**config)
     data = rendered.pop("secret")["data"]
-    assert "hunter" not in json.dumps([rendered, lasting_objects(place(**config))])
+    assert "hunter" not in json.dumps([rendered, shared_objects(place(**config))])
     env = by_name(ray(**config)["env"])
     for name, text in (("TOKEN", b"hunter-env"), ("RAYSERVICE_REDIS_PASSWORD", b"hunter-redis")):
         source = env[name]["valueFrom"]["secretKeyRef"]
@@ -191,7 +191,7 @@ def test_the_longest_names_are_valid_and_distinct():
     name = "n" * MAX_NAME_LENGTH
     ingress = {"host": "shop.example.com"}
     placed = place(name, workers={"w" * 63: {}, "head": {}}, ingress=ingress, dashboard={"ingress": {"host": "a.b"}})
-    items = [*generation_objects(placed, f"{name}-0123abcd", b"key").values(), *lasting_objects(placed).values()]
+    items = [*generation_objects(placed, f"{name}-0123abcd", b"key").values(), *shared_objects(placed).values()]
     assert len({(item["kind"], item["metadata"]["name"]) for item in items}) == len(items) == 13
     for item in items:
         metadata = item["metadata"]

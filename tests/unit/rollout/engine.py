@@ -9,11 +9,11 @@ from functools import cache
 from rayservice.component.providers import RolloutProvider
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from rayservice.model.errors import RayServiceError
-from rayservice.planner.planner import survey
+from rayservice.planner.planner import make_plan
 from rayservice.rollout.converge import converge
-from rayservice.rollout.guard import let_go
+from rayservice.rollout.guard import finalize
 from rayservice.state import names
 from rayservice.state.plan import Plan
 from tests.unit.rollout.configs import service_of
@@ -53,8 +53,8 @@ class Stack:
 
     def preview(self, config, process=None):
         run = (process or self.process()).new_run()
-        lasting = [_key(item) for item in _lasting(config).values()]
-        return survey(run.cluster, run.ray, service_of(config), OWNER, lasting, self.world.now)
+        shared = [_key(item) for item in _shared(config).values()]
+        return make_plan(run.cluster, run.ray, service_of(config), OWNER, shared, self.world.now)
 
     def up(self, config, faults=NO_FAULTS, *, continue_on_error=False, refresh=False, process=None):
         outcome = Outcome(process or self.process(faults, config.suspend or config.strategy == "recreate"))
@@ -88,11 +88,11 @@ class Stack:
         return outcome
 
     def _create(self, config, found, process):
-        lasting, generations = _lasting(config), [plan.generation for plan in found.plan.releases]
-        first = [lasting["record"]]
+        shared, generations = _shared(config), [plan.generation for plan in found.plan.releases]
+        first = [shared["record"]]
         for release, generation in zip((config, config.standby), generations, strict=False):
             first += _generation(release, generation)
-        last = [manifest for manifest in lasting.values() if manifest["kind"] == "Service"]
+        last = [manifest for manifest in shared.values() if manifest["kind"] == "Service"]
         for manifest in first:
             self._declare(manifest, found, process)
         self.guards += [generation for generation in generations if generation not in self.guards]
@@ -128,7 +128,7 @@ class Stack:
                 self._delete_object(key, process)
         for other in [name for name in self.guards if name not in generations]:
             try:
-                let_go(process.new_run(), other)
+                finalize(process.new_run(), other)
             except RayServiceError as error:
                 outcome.error = outcome.error or str(error)
             else:
@@ -155,8 +155,8 @@ def deployed(config, **world):
 
 
 @cache
-def _lasting(config):
-    return lasting_objects(Placement(service_of(config), "ml", OWNER))
+def _shared(config):
+    return shared_objects(Placement(service_of(config), "ml", OWNER))
 
 
 @cache

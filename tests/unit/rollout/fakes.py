@@ -269,7 +269,7 @@ class FakeRay:
     def check(self, pod, check):
         self._process.forward()
         if check.url:
-            return self._world.front_door(self._world)
+            return self._world.load_balancer(self._world)
         flaw = flaw_in(self._world.head(pod.generation).live)
         return seen.Answer(200, "out of stock" if flaw == "answer" else "price")
 
@@ -288,7 +288,7 @@ class FakeRay:
             errors=pod.errors,
             oldest=("POST '/chat'",) * in_flight,
             oom_kills=int(pod.flaw == "memory"),
-            sick_for=pod.sick_for if pod.group == HEAD_GROUP else {},
+            unhealthy_for=pod.unhealthy_for if pod.group == HEAD_GROUP else {},
         )
 
 

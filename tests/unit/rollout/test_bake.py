@@ -83,7 +83,7 @@ def front_door_answers(*answers, then):
             raise PodUnreachable("connection refused")
         return Answer(200, given)
 
-    stack.world.front_door = answer
+    stack.world.load_balancer = answer
     return stack.up(OLD.but(price=2, overlap=3, url="https://shop.example.com/")), asked
 
 

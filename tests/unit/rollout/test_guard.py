@@ -1,7 +1,7 @@
 import pytest
 
 from rayservice.rollout.errors import RolloutError
-from rayservice.rollout.guard import let_go
+from rayservice.rollout.guard import finalize
 from rayservice.state.errors import ClusterError
 from tests.unit.rollout import drift
 from tests.unit.rollout.configs import Config
@@ -14,7 +14,7 @@ OLD, NEW = Config(), Config(price=2)
 def assert_refuses(stack, generation, text):
     process = stack.process()
     with pytest.raises(RolloutError, match=text):
-        let_go(process.new_run(), generation)
+        finalize(process.new_run(), generation)
     assert process.writes == []
 
 
@@ -48,7 +48,7 @@ def test_it_fails_closed_when_the_api_is_out_of_reach():
     process = stack.process()
     process.failing_calls = 1
     with pytest.raises(ClusterError):
-        let_go(process.new_run(), *stack.world.serving())
+        finalize(process.new_run(), *stack.world.serving())
     assert process.writes == []
 
 
@@ -62,6 +62,6 @@ def test_it_finishes_a_drain_that_was_cut_short():
 
     assert stack.up(NEW, process=stack.process(on_sleep=kill_in_the_drain)).killed
     assert all(map(stack.world.has_clients, stack.world.pods_of(old)))
-    let_go(stack.process().new_run(), old)
+    finalize(stack.process().new_run(), old)
     assert not stack.world.pods_of(old)
     assert old not in stack.world.record().generations

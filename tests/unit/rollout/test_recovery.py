@@ -14,7 +14,7 @@ HEALING = Config(unhealthy_after=100)
 
 def sicken(stack, seconds):
     (generation,) = stack.world.serving()
-    stack.world.head(generation).sick_for = {"applications": seconds}
+    stack.world.head(generation).unhealthy_for = {"applications": seconds}
     return generation
 
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 
 from rayservice.model.units import surge_of
-from rayservice.rollout.shares import next_share, part_of
+from rayservice.rollout.shares import next_fraction, part_of
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.fakes import Faults
@@ -39,7 +39,7 @@ def test_steps_end_and_keep_within_the_surge():
         surge, share = dice.choice(("1", "2", "10%", "25%", "100%")), Fraction(0)
         while share < 1:
             left = part_of(old, 1 - share)
-            before, share = share, next_share(new, share, old, left, surge)
+            before, share = share, next_fraction(new, share, old, left, surge)
             assert share > before
             for group, size in part_of(new, share).items():
                 usual = max(old[group], new[group])

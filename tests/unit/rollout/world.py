@@ -65,7 +65,7 @@ class SimulatedPod:
     demand: int = 0
     """The replicas that Serve's autoscaler asks for."""
     had_traffic: bool = False
-    sick_for: dict = field(default_factory=dict)
+    unhealthy_for: dict = field(default_factory=dict)
 
     @property
     def generation(self):
@@ -113,7 +113,7 @@ class World:
         """The generations that the deployer has seen whole: every node joined, and a replica running."""
         self.behind_until = 0
         """Until then, the endpoints controller does not know that new pods are Ready."""
-        self.front_door = None
+        self.load_balancer = None
         """Gives the answer to a check with a url."""
         self._serial = 0
 

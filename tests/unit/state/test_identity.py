@@ -8,7 +8,7 @@ from rayservice.config.load import load_service
 from rayservice.manifests import generation
 from rayservice.manifests.metadata import Placement
 from rayservice.model.secrets import Secret
-from rayservice.planner.planner import survey_nothing
+from rayservice.planner.planner import make_plan_offline
 from rayservice.state.identity import identity_of, serve_digest
 
 APP = {"name": "fruit", "route_prefix": "/fruit", "import_path": "fruit:app"}
@@ -47,7 +47,7 @@ def hashes(config, key=b"key", references=None):
 
 
 def name_of(config, namespace="ml"):
-    return survey_nothing(load(config), namespace, "owner").plan.generation
+    return make_plan_offline(load(config), namespace, "owner").plan.generation
 
 
 def changed(before, after):

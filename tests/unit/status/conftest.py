@@ -1,11 +1,11 @@
 import pytest
 
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.ray.client import RayClient
 from tests.unit.status.world import World
 
 
 @pytest.fixture
 def world(monkeypatch):
     made = World()
-    monkeypatch.setattr(Ray, "_dashboard", lambda _, *call: made.dashboard(*call))
+    monkeypatch.setattr(RayClient, "_dashboard", lambda _, *call: made.dashboard(*call))
     return made

@@ -9,13 +9,13 @@ from rayservice.cli.automation import Locked, PulumiFailed, Watched
 from rayservice.cli.healer import Healer, Outcome
 from rayservice.cli.verdict import Step, judge
 from rayservice.clients.kube.credentials import Connection
-from rayservice.clients.ray.client import Ray
+from rayservice.clients.ray.client import RayClient
 from rayservice.config.load import load_service
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import lasting_objects
+from rayservice.manifests.routing import shared_objects
 from rayservice.model.errors import RayServiceError
 from rayservice.planner.deployed import DEPLOYED_KEY, NOT_HEALING, deployed_of, require_healing
-from rayservice.planner.planner import survey_nothing
+from rayservice.planner.planner import make_plan_offline
 from rayservice.state.names import ROLLOUT_TYPE
 from rayservice.state.observations import Report
 from rayservice.state.record import Phase
@@ -77,8 +77,8 @@ def test_steps_that_go_beyond(other):
 def asked(tmp_path):
     def of(**changes):
         service = load_service("shop", {**CONFIG, **changes}, tmp_path)
-        found = survey_nothing(service, "ml", "owner")
-        return found, deployed_of(service, found, lasting_objects(Placement(service, "ml", "owner")))
+        found = make_plan_offline(service, "ml", "owner")
+        return found, deployed_of(service, found, shared_objects(Placement(service, "ml", "owner")))
 
     return of
 
@@ -135,7 +135,7 @@ class FakeProject:
 
     def __init__(self, world):
         self.world, self.calls, self.said = world, [], []
-        self.steps, self.failure, self.files, self.now, self.sick_for = [], None, "first", 1e6, {}
+        self.steps, self.failure, self.files, self.now, self.unhealthy_for = [], None, "first", 1e6, {}
         self.healer = Healer(self, [], self.said.append, lambda: self.now)
 
     def services(self):
@@ -167,7 +167,9 @@ class FakeProject:
 @pytest.fixture
 def project(deployed, monkeypatch):
     made = FakeProject(deployed)
-    monkeypatch.setattr(Ray, "tell", lambda _, pods, action: {pod.name: Report(sick_for=made.sick_for) for pod in pods})
+    monkeypatch.setattr(
+        RayClient, "tell", lambda _, pods, action: {pod.name: Report(unhealthy_for=made.unhealthy_for) for pod in pods}
+    )
     return made
 
 
@@ -175,9 +177,9 @@ def test_it_previews_only_when_something_may_have_changed(project, world):
     assert project.look() == (Outcome.WELL, ["preview"])
     assert "times.json" in world.stored
     world.objects["deployments", "shop-a-cpu"]["status"] = {"readyReplicas": 1}
-    project.sick_for = {"applications": 299}
+    project.unhealthy_for = {"applications": 299}
     assert project.look() == (Outcome.WELL, [])
-    project.sick_for = {"applications": 301}
+    project.unhealthy_for = {"applications": 301}
     assert project.look() == (Outcome.WELL, ["preview"])
     world.objects["services", "shop-serve-svc"]["spec"]["selector"] = {"app": "other"}
     assert project.look() == (Outcome.WELL, ["preview"])

@@ -6,7 +6,7 @@ import json
 
 import httpx
 
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.state.errors import PodTimeout, Refused
 from rayservice.state.identity import Identity
 from rayservice.state.record import Generation, Record, Stage
@@ -31,7 +31,7 @@ class World:
 
     def __init__(self):
         self.objects, self.writes, self.applications = {}, 0, {}
-        self.cluster = Cluster(self, "ml", "shop")
+        self.cluster = KubeClient(self, "ml", "shop")
         self.add("configmaps", "shop-rayservice", data={})
         self.add("services", "shop-serve-svc", {"pulumi-rayservice/role": "serve"}, spec={"selector": {}})
         self.record = Record(revision=3, active="shop-a")

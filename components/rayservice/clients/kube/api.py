@@ -27,16 +27,16 @@ def _nothing() -> None:
 
 
 class Api:
-    """`pulse` runs during every wait and `before_write` before every change. Either may raise to stop the run."""
+    """`heartbeat` runs during every wait and `before_write` before every change. Either may raise to stop the run."""
 
     def __init__(
         self,
         connection: Connection,
         patience: float = 15,
-        pulse: Callable[[], None] = _nothing,
+        heartbeat: Callable[[], None] = _nothing,
         before_write: Callable[[], None] = _nothing,
     ) -> None:
-        self.pulse, self.before_write = pulse, before_write
+        self.heartbeat, self.before_write = heartbeat, before_write
         self._connection, self._patience = connection, patience
         self._last_outage = float("-inf")
         self.log_in()
@@ -102,7 +102,7 @@ class Api:
                 trouble = f"HTTP {response.status}"
             if time.monotonic() >= deadline:
                 raise ClusterError(f"The Kubernetes API at {self.route.name} is out of reach: {trouble}")
-            self.pulse()
+            self.heartbeat()
             time.sleep(0.5)
 
     def refusal(self, status: int, body: bytes) -> Refused:

@@ -25,7 +25,7 @@ _API_VERSIONS = {**names.API_VERSIONS, "Pod": "v1", "Event": "v1", "EndpointSlic
 _CONFLICT = 409
 
 
-class Cluster:
+class KubeClient:
     def __init__(self, api: Api, namespace: str, service: str) -> None:
         self.api, self.namespace, self.service = api, namespace, service
         self._ours = {names.SERVICE_LABEL: service}

@@ -70,7 +70,7 @@ class Tunnel:
             try:
                 opcode, frame = self._socket.recv_data()
             except websocket.WebSocketTimeoutException:
-                self._api.pulse()
+                self._api.heartbeat()
                 continue
             except (websocket.WebSocketException, OSError):
                 return b""

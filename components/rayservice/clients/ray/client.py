@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from rayservice.clients.kube.client import Cluster
+from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.tunnel import Tunnel, TunnelTransport
 from rayservice.model.fields import Document
 from rayservice.model.ports import DASHBOARD_PORT_NAME, SERVE_PORT_NAME
@@ -23,8 +23,8 @@ _AGENT_TIMEOUT = 20
 _RELAYS_TRIED = 3
 
 
-class Ray:
-    def __init__(self, cluster: Cluster, timeout: float = 30) -> None:
+class RayClient:
+    def __init__(self, cluster: KubeClient, timeout: float = 30) -> None:
         self._cluster, self._timeout = cluster, timeout
         self._tokens: dict[tuple[str, str], str] = {}
 

@@ -34,7 +34,7 @@ def report(reply: Document | None) -> Report | None:
         errors=reply["errors"],
         oldest=tuple(reply["oldest"]),
         oom_kills=reply["oomKills"],
-        sick_for={part: seconds for part, seconds in reply.get("sickFor", {}).items() if seconds is not None},
+        unhealthy_for={part: seconds for part, seconds in reply.get("sickFor", {}).items() if seconds is not None},
     )
 
 
@@ -53,7 +53,7 @@ def _deployment(application: str, name: str, item: Document) -> Deployment:
         least=min(target, bounds["min_replicas"]) if "min_replicas" in bounds else target,
         replica_states=tuple(replica["state"] for replica in item["replicas"]),
         needs={key: amount for key, amount in needs.items() if not key.startswith(_IMPLICIT)},
-        most_per_node=config.get("max_replicas_per_node"),
+        max_per_node=config.get("max_replicas_per_node"),
         shutdown_timeout=config.get("graceful_shutdown_timeout_s", 20),
         replica_ids=frozenset(replica.get("replica_id", "") for replica in item["replicas"]),
         most=bounds.get("max_replicas", 0),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rayservice.config.schema.config import ROOT, SECTIONS
 from rayservice.model.errors import Problem
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.unknown import UNKNOWN_SERVE
 
 from .balancers import balancer_problems
@@ -19,7 +19,7 @@ _SIZING = (("head",), ("workers",), ("template",), ("rayStartParams",))
 _FRONT_DOOR = (("service",), ("ingress",), ("rollout",), ("serve",))
 
 
-def problems_of(service: Service, earlier: Sequence[Problem], is_partial: bool) -> Iterator[Problem]:
+def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: bool) -> Iterator[Problem]:
     """A rule is left out where an earlier mistake, or a value that a preview does not know, could mislead it."""
     yield from feature_problems(service)
     yield from ingress_problems(service.spec)

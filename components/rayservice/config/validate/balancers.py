@@ -16,7 +16,7 @@ from rayservice.model.balancers import (
 )
 from rayservice.model.errors import KeyPath, Problem, warning
 from rayservice.model.ingress import CLASS_ANNOTATION, class_name_of
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.unknown import UNKNOWN
 
 _SERVE_KEEP_ALIVE = 90
@@ -28,14 +28,14 @@ _DELAY = "deregistration_delay.timeout_seconds"
 _DEFAULT_DELAY, _LONGEST_DELAY = 300, 3600
 
 
-def balancer_problems(service: Service) -> Iterator[Problem]:
+def balancer_problems(service: ResolvedSpec) -> Iterator[Problem]:
     rules = {Kind.ALB: _alb, Kind.NLB: _nlb, Kind.GOOGLE: _google, Kind.NGINX: _nginx}
     for balancer in balancers_of(service.spec):
         yield from rules[balancer.kind](service, balancer)
         yield from _too_quick(service, balancer)
 
 
-def _alb(service: Service, balancer: Balancer) -> Iterator[Problem]:
+def _alb(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
     spec, annotations = service.spec, alb_annotations(service.spec)
 
     def place(name: str) -> KeyPath:
@@ -62,7 +62,7 @@ def _alb(service: Service, balancer: Balancer) -> Iterator[Problem]:
         yield from _keep_alive(service, balancer, idle)
 
 
-def _nlb(service: Service, balancer: Balancer) -> Iterator[Problem]:
+def _nlb(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
     """Unless it is told to end them, an NLB lets a deregistered target's connections run on."""
     key = f"{NLB_PREFIX}target-group-attributes"
     attributes = service.spec.service.annotations.get(key, "")
@@ -70,7 +70,7 @@ def _nlb(service: Service, balancer: Balancer) -> Iterator[Problem]:
         yield from _deregistration(service, balancer, ("service", "annotations", key), attributes)
 
 
-def _google(service: Service, balancer: Balancer) -> Iterator[Problem]:
+def _google(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
     spec = service.spec
     yield from _keep_alive(service, balancer, _GOOGLE_KEEP_ALIVE)
     if not has_standalone_neg(spec) and not any(key in spec.service.annotations for key in BACKEND_CONFIGS):
@@ -84,7 +84,7 @@ def _google(service: Service, balancer: Balancer) -> Iterator[Problem]:
         yield warning(("ingress", "className"), f"GKE does not read this. Use the annotation {CLASS_ANNOTATION}")
 
 
-def _nginx(service: Service, balancer: Balancer) -> Iterator[Problem]:
+def _nginx(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
     yield from _keep_alive(service, balancer, _NGINX_KEEP_ALIVE)
     key, wanted = f"{NGINX_PREFIX}proxy-read-timeout", _drain_timeout(service)
     timeout = _seconds(service.spec.ingress.annotations.get(key) if service.spec.ingress else None, _NGINX_READ_TIMEOUT)
@@ -96,7 +96,7 @@ def _nginx(service: Service, balancer: Balancer) -> Iterator[Problem]:
         )
 
 
-def _deregistration(service: Service, balancer: Balancer, path: KeyPath, attributes: str) -> Iterator[Problem]:
+def _deregistration(service: ResolvedSpec, balancer: Balancer, path: KeyPath, attributes: str) -> Iterator[Problem]:
     delay, wanted = _seconds(_attribute(attributes, _DELAY), _DEFAULT_DELAY), _drain_timeout(service)
     if delay is not None and delay < wanted:
         fix = f"Set {_DELAY}={wanted}, or lower" if wanted <= _LONGEST_DELAY else f"AWS allows {_LONGEST_DELAY}s. Lower"
@@ -104,7 +104,7 @@ def _deregistration(service: Service, balancer: Balancer, path: KeyPath, attribu
         yield warning(path, f"{cut}, and the drain waits {wanted}s for them. {fix} rollout.drainTimeout")
 
 
-def _keep_alive(service: Service, balancer: Balancer, idle: int | None) -> Iterator[Problem]:
+def _keep_alive(service: ResolvedSpec, balancer: Balancer, idle: int | None) -> Iterator[Problem]:
     ours = _serve_keep_alive(service)
     if ours is not None and idle is not None and ours <= idle:
         yield warning(
@@ -114,7 +114,7 @@ def _keep_alive(service: Service, balancer: Balancer, idle: int | None) -> Itera
         )
 
 
-def _too_quick(service: Service, balancer: Balancer) -> Iterator[Problem]:
+def _too_quick(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
     name, lag = balancer.kind.value, balancer.lag
     # nginx swaps the old pods for the new ones in one step.
     if service.overlap < lag and balancer.kind != Kind.NGINX:
@@ -126,7 +126,7 @@ def _too_quick(service: Service, balancer: Balancer) -> Iterator[Problem]:
             yield warning(("rollout", key), f"{message}. Remove this, or set {lag}s or more")
 
 
-def _serve_keep_alive(service: Service) -> int | None:
+def _serve_keep_alive(service: ResolvedSpec) -> int | None:
     """None if the config does not tell, as when Ray's older variable overrides the option."""
     if any(_KEEP_ALIVE_VARIABLE in group.env for group in service.groups):
         return None
@@ -134,7 +134,7 @@ def _serve_keep_alive(service: Service) -> int | None:
     return _seconds(None if given is None else str(given), _SERVE_KEEP_ALIVE)
 
 
-def _drain_timeout(service: Service) -> int:
+def _drain_timeout(service: ResolvedSpec) -> int:
     return math.ceil(service.spec.rollout.drain_timeout)
 
 

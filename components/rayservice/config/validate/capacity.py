@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from rayservice.model.errors import KeyPath, Problem, warning
 from rayservice.model.fields import Document
 from rayservice.model.groups import Group
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 
 from .flags import custom_resources
 from .places import path_of
@@ -43,7 +43,7 @@ class _Demand:
         return sum(bundle.get(resource, 0) for bundle in self.bundles)
 
 
-def capacity_problems(service: Service) -> Iterator[Problem]:
+def capacity_problems(service: ResolvedSpec) -> Iterator[Problem]:
     pools = [_Pool(_offer(group), group.replicas.max) for group in service.groups]
     placed, found = [], []
     for demand in _demands(service.spec.serve):
@@ -134,7 +134,7 @@ def _totals(demands: list[_Demand], pools: list[_Pool]) -> Iterator[Problem]:
             yield Problem(("serve", "applications"), message)
 
 
-def _unseen_by_the_scaler(service: Service, demands: list[_Demand]) -> Iterator[Problem]:
+def _unseen_by_the_scaler(service: ResolvedSpec, demands: list[_Demand]) -> Iterator[Problem]:
     """Until a group has a pod, the scaler knows only what the config says of it."""
     asleep = [group for group in service.groups if group.replicas.min == 0 < group.replicas.max]
     bundles = [bundle for demand in demands for bundle in demand.bundles]

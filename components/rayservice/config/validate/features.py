@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rayservice.model.errors import Problem, warning
 from rayservice.model.groups import HEAD_GROUP
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.versions import (
     OLDEST_SUPPORTED,
     ROCKSDB,
@@ -20,7 +20,7 @@ from .places import all_settings
 _HAPROXY = "RAY_SERVE_ENABLE_HA_PROXY"
 
 
-def feature_problems(service: Service) -> Iterator[Problem]:
+def feature_problems(service: ResolvedSpec) -> Iterator[Problem]:
     spec = service.spec
     ray = newest_of(service.ray_version, spec.image)
     if ray < OLDEST_SUPPORTED:
@@ -42,7 +42,7 @@ def feature_problems(service: Service) -> Iterator[Problem]:
     yield from _beyond_the_drain(service)
 
 
-def _of_the_rollout(service: Service) -> Iterator[Problem]:
+def _of_the_rollout(service: ResolvedSpec) -> Iterator[Problem]:
     spec, rollout = service.spec, service.spec.rollout
     if rollout.strategy == "rolling" and not spec.workers:
         message = "rolling moves workers over in steps, and there are none, so it is the same as blue-green"
@@ -55,14 +55,14 @@ def _of_the_rollout(service: Service) -> Iterator[Problem]:
             yield warning(("rollout", "checks", index, "url"), "it runs during the bake, which is 0s. Set rollout.bake")
 
 
-def _beyond_the_drain(service: Service) -> Iterator[Problem]:
+def _beyond_the_drain(service: ResolvedSpec) -> Iterator[Problem]:
     for path, settings in all_settings(service.spec):
         if (switch := settings.env.get(_HAPROXY)) and switch.value != "0":
             message = "the drain does not see what HAProxy carries, so an update may lose requests. Remove this"
             yield warning((*path, "env", _HAPROXY), message)
 
 
-def _versions_agree(service: Service) -> Iterator[Problem]:
+def _versions_agree(service: ResolvedSpec) -> Iterator[Problem]:
     for path, settings in all_settings(service.spec):
         image = settings.image or ""
         tagged = version_in_tag(image)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rayservice.config.schema.suggest import closest
 from rayservice.model.errors import Problem, warning
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.versions import NEWEST_KNOWN
 
 from .places import all_settings
@@ -40,7 +40,7 @@ def custom_resources(text: str) -> dict[str, float] | None:
     return parsed if valid else None
 
 
-def flag_problems(service: Service) -> Iterator[Problem]:
+def flag_problems(service: ResolvedSpec) -> Iterator[Problem]:
     for path, settings in all_settings(service.spec):
         on_workers = path != ("head",) and bool(service.spec.workers)
         for flag, value in settings.ray_start_params.items():
@@ -48,7 +48,7 @@ def flag_problems(service: Service) -> Iterator[Problem]:
                 yield problem.under((*path, "rayStartParams", flag))
 
 
-def _flag(service: Service, flag: str, on_workers: bool) -> Problem | None:
+def _flag(service: ResolvedSpec, flag: str, on_workers: bool) -> Problem | None:
     if flag in OURS:
         return Problem((), "this flag is set for you. Remove it")
     if flag in _HEAD_ONLY and on_workers:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rayservice.model.errors import KeyPath, Problem, warning
 from rayservice.model.fields import Document, check_bytes
 from rayservice.model.groups import RAY_CONTAINER
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_pod
 from rayservice.model.spec import PodSettings
 from rayservice.model.units import format_duration, parse_quantity
@@ -34,7 +34,7 @@ def containers_in(template: Document) -> Iterator[tuple[KeyPath, Document]]:
             yield ("spec", key, index), container
 
 
-def pod_problems(service: Service, is_partial: bool) -> Iterator[Problem]:
+def pod_problems(service: ResolvedSpec, is_partial: bool) -> Iterator[Problem]:
     for path, settings in all_settings(service.spec):
         yield from (problem.under(path) for problem in _as_written(service, settings))
     for group in service.groups:
@@ -74,7 +74,7 @@ def _has_unknown_names(pod: Document) -> bool:
     return any(item.get("name") == UNKNOWN for item in (*containers, *mounts, *pod["spec"].get("volumes", [])))
 
 
-def _as_written(service: Service, settings: PodSettings) -> Iterator[Problem]:
+def _as_written(service: ResolvedSpec, settings: PodSettings) -> Iterator[Problem]:
     for name in sorted(_OUR_VARIABLES.keys() & settings.env.keys()):
         yield Problem(("env", name), f"this variable is set for you. {_OUR_VARIABLES[name]}")
     grace = (settings.template.get("spec") or {}).get("terminationGracePeriodSeconds")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rayservice.model.errors import Problem, warning
 from rayservice.model.groups import RAY_CONTAINER, Group
 from rayservice.model.ports import HEAD_PORTS, NODE_PORTS, SERVE_PORT_NAME
-from rayservice.model.resolved import Service
+from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import deployments, grpc_port, http_port
 from rayservice.model.unknown import UNKNOWN
 from rayservice.pod.protocol import AGENT_PORT
@@ -22,7 +22,7 @@ from .places import all_settings
 from .pods import containers_in
 
 
-def routing_problems(service: Service) -> Iterator[Problem]:
+def routing_problems(service: ResolvedSpec) -> Iterator[Problem]:
     spec = service.spec
     http, grpc = http_port(spec.serve), grpc_port(spec.serve)
     if service.serve_service_name == head_service_name(service.name):
@@ -58,7 +58,7 @@ def routing_problems(service: Service) -> Iterator[Problem]:
                     yield Problem(place, disagrees, port)
 
 
-def without_head_problems(service: Service) -> Iterator[Problem]:
+def without_head_problems(service: ResolvedSpec) -> Iterator[Problem]:
     spec, path = service.spec, ("service", "excludeHead")
     if not spec.service.exclude_head:
         return
@@ -78,7 +78,7 @@ def without_head_problems(service: Service) -> Iterator[Problem]:
         )
 
 
-def _reserved_labels(service: Service) -> Iterator[Problem]:
+def _reserved_labels(service: ResolvedSpec) -> Iterator[Problem]:
     spec = service.spec
     sections = {
         (): spec,

@@ -30,7 +30,7 @@ def set_pods(run: Run, generation: str, sizes: Mapping[str, int], most: Mapping[
         run.cluster.run_scaler(generation, True)
 
 
-def whole_size(run: Run, generation: str) -> Size:
+def full_size(run: Run, generation: str) -> Size:
     """What the generation runs now, or ran before an update took it in hand."""
     entry = run.record.generations[generation]
     if entry.held:

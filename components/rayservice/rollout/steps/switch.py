@@ -105,7 +105,7 @@ def label(run: Run, pods: Iterable[Pod], labels: Mapping[str, str]) -> None:
             run.cluster.label_pod(pod.name, labels)
 
 
-def send_clients_away(run: Run, generation: str) -> None:
+def disable_keep_alive(run: Run, generation: str) -> None:
     """A selector moves only new connections. Once the endpoints follow it, the kept-alive ones are ended too."""
     run.left_at.pop(generation, None)  # It may have left before in this run, and come back.
     end = run.clock.now() + _ENDPOINTS_WAIT

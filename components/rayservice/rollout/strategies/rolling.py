@@ -14,7 +14,7 @@ from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.observe import look, observe
 from rayservice.rollout.run import POLL, Run
 from rayservice.rollout.runtime import read_runtime
-from rayservice.rollout.shares import WHOLE, next_share, part_of, share_of
+from rayservice.rollout.shares import FULL, fraction_of, next_fraction, part_of
 from rayservice.rollout.steps import switch as traffic
 from rayservice.rollout.steps.bake import Bake
 from rayservice.rollout.steps.gate import Gate
@@ -29,43 +29,43 @@ _STEP_BAKE = 10
 _FALLING_PATIENCE = 30
 
 
-class Shift:
+class RollingUpdate:
     """Both generations have passed the gate, and are held. `bake` watches the rising one."""
 
-    def __init__(self, run: Run, plan: Plan, rising: str, falling: str, bake: Bake | None) -> None:
-        self._run, self._plan, self._rising, self._falling, self._bake = run, plan, rising, falling, bake
-        self._both = traffic.selector_of_both(run.record.selector(rising), run.record.selector(falling))
+    def __init__(self, run: Run, plan: Plan, new: str, old: str, bake: Bake | None) -> None:
+        self._run, self._plan, self._new, self._old, self._bake = run, plan, new, old, bake
+        self._both = traffic.selector_of_both(run.record.selector(new), run.record.selector(old))
 
     def complete(self) -> None:
         """Ends with the rising generation whole, and the falling one at its last share, which is never 0."""
-        run, rising, falling = self._run, self._rising, self._falling
-        whole, other = self._size(rising).pods, self._size(falling).pods
-        if share_of(other, live_pods(run, falling)) == WHOLE:
+        run, new, old = self._run, self._new, self._old
+        whole, other = self._size(new).pods, self._size(old).pods
+        if fraction_of(other, live_pods(run, old)) == FULL:
             with suppress(ReleaseFailed):  # It may be what is wrong with it that the update mends.
-                self._settle(falling, WHOLE, {}, _FALLING_PATIENCE)
-        share = share_of(whole, live_pods(run, rising))
+                self._settle(old, FULL, {}, _FALLING_PATIENCE)
+        share = fraction_of(whole, live_pods(run, new))
         while True:
             if share:
                 self._grow(share)
-                if share == WHOLE:
+                if share == FULL:
                     return
                 self._watch()
-                self._shrink(WHOLE - share)
-            share = next_share(whole, share, other, live_pods(run, falling), self._plan.settings.max_surge)
+                self._shrink(FULL - share)
+            share = next_fraction(whole, share, other, live_pods(run, old), self._plan.settings.max_surge)
 
     def _grow(self, share: Fraction) -> None:
         """New workers join the Service only now: a proxy is ready long before the replica beside it is."""
-        run, pods = self._run, part_of(self._size(self._rising).pods, share)
-        set_pods(run, self._rising, pods, run.record.generations[self._rising].most)
-        self._settle(self._rising, share, pods, self._plan.settings.ready_timeout)
-        inside = [self._label(self._falling), self._label(self._rising)]
+        run, pods = self._run, part_of(self._size(self._new).pods, share)
+        set_pods(run, self._new, pods, run.record.generations[self._new].most)
+        self._settle(self._new, share, pods, self._plan.settings.ready_timeout)
+        inside = [self._label(self._old), self._label(self._new)]
         for members in inside:
             traffic.reopen(run, members)
         traffic.select(run, self._plan, self._both)
-        for generation, members in zip((self._falling, self._rising), inside, strict=True):
+        for generation, members in zip((self._old, self._new), inside, strict=True):
             names = {pod.name for pod in members}
             run.ray.tell([pod for pod in run.pods(generation) if pod.name not in names], protocol.CLOSE)
-        run.announce("Rolling", f"{self._rising}: at {float(share):.0%} of its size")
+        run.announce("Rolling", f"{self._new}: at {float(share):.0%} of its size")
 
     def _watch(self) -> None:
         """A load balancer gets `overlap` to find the new workers before old ones go."""
@@ -76,10 +76,10 @@ class Shift:
 
     def _shrink(self, share: Fraction) -> None:
         """Replicas leave before workers do."""
-        run, plan, generation = self._run, self._plan, self._falling
+        run, plan, generation = self._run, self._plan, self._old
         whole, live = self._size(generation).pods, live_pods(run, generation)
         pods = {group: min(size, live.get(group, 0)) for group, size in part_of(whole, share).items()}
-        told = self._lower(min(share, share_of(whole, live) or share))
+        told = self._lower(min(share, fraction_of(whole, live) or share))
         if told:
             self._require_room(wait_for_leavers(run, plan, generation, self._poll), pods)
         set_pods(run, generation, pods, {})
@@ -91,10 +91,10 @@ class Shift:
         left = {pod.ip for group, size in pods.items() for pod in [p for p in snapshot.pods if p.group == group][:size]}
         nodes = [node for node in snapshot.nodes or () if node.ip in left]
         if len(nodes) == len(left) and any(shortfalls((snapshot.serve or Serve()).deployments, nodes)):
-            raise ReleaseFailed(f"the replicas of {self._falling} do not fit fewer workers. Raise rollout.maxSurge")
+            raise ReleaseFailed(f"the replicas of {self._old} do not fit fewer workers. Raise rollout.maxSurge")
 
     def _poll(self) -> bool:
-        self._label(self._falling)
+        self._label(self._old)
         return self._bake.poll() if self._bake else True
 
     def _label(self, generation: str) -> list[Pod]:
@@ -114,22 +114,20 @@ class Shift:
         """With no gate, since a generation on its way out need not be well. False if Serve cannot be told."""
         run, end = self._run, self._run.clock.now() + _FALLING_PATIENCE
         while run.clock.now() < end:
-            snapshot = observe(run.cluster, run.ray, self._falling)
+            snapshot = observe(run.cluster, run.ray, self._old)
             if snapshot.head and snapshot.serve:
                 with suppress(PodUnreachable, ConfigRejected):
-                    run.ray.apply(snapshot.head, self._config(self._falling, share, snapshot))
+                    run.ray.apply(snapshot.head, self._config(self._old, share, snapshot))
                     return True
             run.clock.sleep(POLL)
-        run.progress.warn(
-            f"Serve in {self._falling} does not answer, so its workers leave with their replicas on them."
-        )
+        run.progress.warn(f"Serve in {self._old} does not answer, so its workers leave with their replicas on them.")
         return False
 
     def _config(self, generation: str, share: Fraction, snapshot: Snapshot) -> Document:
         last_good = read_runtime(self._run.cluster, generation).serve
         if last_good is None:
             raise ReleaseFailed(f"the Secret of {generation} has lost its Serve config")
-        held = serve.holding(last_good, self._size(generation).replicas, exactly=True)
+        held = serve.pinned(last_good, self._size(generation).replicas, exactly=True)
         patient = patient_options(snapshot, self._plan.settings.drain_timeout)
         return serve.at_capacity(serve.with_all_options(held, patient), share)
 
