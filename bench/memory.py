@@ -19,7 +19,7 @@ def kilobytes(process, key):
 assert "{protocol.PACKAGE}.agent" in pathlib.Path("/proc/1/cmdline").read_text()
 sys.path.insert(0, "{protocol.LIBRARY_FOLDER}")
 before = kilobytes("self", "VmRSS")
-import {protocol.PACKAGE}.middleware
+import {protocol.PACKAGE}.proxy.middleware
 print(kilobytes("1", "VmHWM"), kilobytes("self", "VmRSS") - before)
 """
 

@@ -80,7 +80,7 @@ def test_no_change_no_diff(running):
 def test_a_change_to_our_pod_code_restarts_nothing(running, tmp_path):
     shutil.copytree(ROOT / "components/rayservice", tmp_path / "rayservice")
     for module, old, new in (
-        ("pod/agent.py", "_TICK = ", "_TICK = 2 * "),
+        ("pod/agent/main.py", "_TICK = ", "_TICK = 2 * "),
         ("manifests/pods.py", '"periodSeconds": 1,', '"periodSeconds": 3,'),
     ):
         source = tmp_path / "rayservice" / module

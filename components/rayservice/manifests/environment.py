@@ -14,7 +14,7 @@ STORAGE_NAMESPACE_KEY = "storage_namespace"
 GCS_FOLDER = "/data/gcs"
 
 _TUNING = {
-    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": f"{protocol.PACKAGE}.middleware.middlewares",
+    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": f"{protocol.PACKAGE}.proxy.middleware.middlewares",
     # A proxy must not hang on a head that is down.
     "RAY_SERVE_KV_TIMEOUT_S": "5",
     "RAY_gcs_server_request_timeout_seconds": "5",

@@ -3,8 +3,6 @@
 import base64
 import json
 import secrets
-from functools import cache
-from importlib import resources
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP, Group
@@ -12,6 +10,7 @@ from rayservice.pod import protocol
 from rayservice.state import names
 
 from .environment import STORAGE_NAMESPACE_KEY, secret_values
+from .library import pod_sources
 from .metadata import Placement
 from .pods import pod_template, selector
 from .routing import head_service_spec
@@ -57,12 +56,6 @@ def generation_objects(place: Placement, generation: str, hash_key: bytes) -> di
     if service.autoscales:
         objects |= scaler_objects(place, generation)
     return objects
-
-
-@cache
-def pod_sources() -> dict[str, str]:
-    files = resources.files("rayservice.pod").iterdir()
-    return {file.name: file.read_text("utf-8") for file in files if file.name.endswith(".py")}
 
 
 def _deployment(place: Placement, generation: str, group: Group) -> Document:

@@ -9,15 +9,12 @@ from rayservice.model.units import format_quantity
 from rayservice.pod import protocol
 from rayservice.state import names
 
-from . import ray_start
+from . import library, ray_start
 from .environment import GCS_FOLDER, literal, variables
 from .metadata import Placement
 from .security import restrictions
 
-_START = (
-    f"import sys; sys.path.insert(0, {protocol.LIBRARY_FOLDER!r}); from {protocol.PACKAGE}.agent import main; main()"
-)
-_BEFORE_STOP = ["python", "-I", "-S", f"{protocol.LIBRARY_FOLDER}/{protocol.PACKAGE}/before_stop.py"]
+_BEFORE_STOP = ["python", "-I", "-S", f"{library.MOUNT_PATH}/agent/before_stop.py"]
 _USERS_GROUP = 100  # Of the user in Ray's images.
 _STOP_MARGIN = 30  # The agent ends a drain by itself, at `drainTimeout`.
 
@@ -36,7 +33,7 @@ def pod_template(place: Placement, generation: str, group: Group) -> Document:
     container = {
         "name": RAY_CONTAINER,
         "image": group.image,
-        "command": ["python", "-c", _START],
+        "command": library.command("agent.main"),
         "args": [
             literal(flag).replace("{{podIP}}", f"$({protocol.POD_IP_VARIABLE})")
             for flag in ray_start.flags(place, generation, group)
@@ -121,7 +118,7 @@ def _volumes(service: ResolvedSpec, generation: str, group: Group) -> dict[str, 
         shared_memory["sizeLimit"] = format_quantity(memory)
     secret_files = [{"key": key, "path": key} for key in (protocol.CONTROL_TOKEN, protocol.RUNTIME)]
     volumes: dict[str, Document] = {
-        f"{protocol.LIBRARY_FOLDER}/{protocol.PACKAGE}": {"name": "rayservice-lib", "configMap": {"name": generation}},
+        library.MOUNT_PATH: library.volume(generation),
         protocol.SECRET_FOLDER: {
             "name": "rayservice-secret",
             "secret": {"secretName": generation, "items": secret_files},

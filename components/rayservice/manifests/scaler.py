@@ -10,14 +10,11 @@ from rayservice.model.scaler import scaler_pod
 from rayservice.pod import protocol
 from rayservice.state import names
 
-from . import ray_start
+from . import library, ray_start
 from .environment import literal
 from .metadata import Placement
 from .security import restrictions
 
-_START = (
-    f"import sys; sys.path.insert(0, {protocol.LIBRARY_FOLDER!r}); from {protocol.PACKAGE}.scaler import main; main()"
-)
 _RESOURCE_FLAGS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
 # With one of these, a Service, a budget or the rollout would take the pod for a node.
 _OF_NODES = (names.SERVICE_LABEL, names.GENERATION_LABEL, names.GROUP_LABEL, names.NODE_TYPE_LABEL)
@@ -55,18 +52,18 @@ def _rules(service: ResolvedSpec, generation: str) -> list[Document]:
 
 def _pod_template(place: Placement, generation: str) -> Document:
     service = place.service
-    library = {"name": "rayservice-lib", "mountPath": f"{protocol.LIBRARY_FOLDER}/{protocol.PACKAGE}"}
+    volume = library.volume(generation)
     container = {
         "name": RAY_CONTAINER,
-        "command": ["python", "-c", _START],
+        "command": library.command("autoscaler.main"),
         "env": _variables(place, generation),
-        "volumeMounts": [library],
+        "volumeMounts": [{"name": volume["name"], "mountPath": library.MOUNT_PATH}],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         **restrictions(service, scaler_pod(service)),
     }
     spec = {
         "containers": [container],
-        "volumes": [{"name": library["name"], "configMap": {"name": generation}}],
+        "volumes": [volume],
         "serviceAccountName": names.scaler_name(generation),
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": 5,

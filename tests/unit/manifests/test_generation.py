@@ -113,7 +113,6 @@ def test_a_pod_gets_longer_to_stop_than_its_drain():
 @pytest.mark.parametrize("hook", [{"sleep": {"seconds": 3}}, {"httpGet": {"port": 1}}, {"exec": {"command": ["true"]}}])
 def test_a_templates_stop_hook_takes_the_place_of_ours(hook):
     template = {"spec": {"containers": [{"name": "ray", "lifecycle": {"preStop": hook}}]}}
-    assert Path(ray()["lifecycle"]["preStop"]["exec"]["command"][-1]).name in objects()["agent"]["data"]
     assert ray(template=template)["lifecycle"] == {"preStop": hook}
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from rayservice.clients.ray import formats
 from rayservice.pod import protocol
-from rayservice.pod.control import Control
+from rayservice.pod.agent.control import Control
 
 FIRST, SECOND, DEAD = "127.0.0.1", "127.0.0.2", "127.0.0.3"
 

@@ -9,11 +9,12 @@ import grpc
 import pytest
 from grpc.aio._server import Server
 
-from rayservice.pod import middleware, protocol
-from rayservice.pod.control import Control
-from rayservice.pod.grpc_calls import draining_server
-from rayservice.pod.grpc_relay import Channel, Relay
-from rayservice.pod.traffic import Traffic
+from rayservice.pod import protocol
+from rayservice.pod.agent.control import Control
+from rayservice.pod.proxy import middleware
+from rayservice.pod.proxy.grpc_calls import draining_server
+from rayservice.pod.proxy.grpc_relay import Channel, Relay
+from rayservice.pod.proxy.traffic import Traffic
 
 HEALTH = "/ray.serve.RayServeAPIService/Healthz"
 

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.pod import keeper, protocol
+from rayservice.pod import protocol
+from rayservice.pod.agent import keeper
 from tests.unit.local_server import serving
 
 CONFIG = {"applications": [{"import_path": "fruit:app"}]}

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.pod import middleware, protocol, traffic
-from rayservice.pod.control import Control
-from rayservice.pod.grpc_relay import Relay
+from rayservice.pod import protocol
+from rayservice.pod.agent.control import Control
+from rayservice.pod.proxy import middleware, traffic
+from rayservice.pod.proxy.grpc_relay import Relay
 
 CLOSE, KEEP = [(b"connection", b"close")], [(b"Connection", b"keep-alive")]
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.pod.scaler_fleet import Fleet, Load
-from rayservice.pod.scaler_kube import ApiError, Pod, Size
+from rayservice.pod.autoscaler.fleet import Fleet, Load
+from rayservice.pod.autoscaler.kube import ApiError, Pod, Size
 
 SETTINGS = {"head": "headgroup", "idleTimeout": 60, "workers": {"w": {"resources": {"CPU": 2}}}}
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rayservice.pod import protocol
-from rayservice.pod.scaler_kube import ApiError, Kubernetes, Pod, Size
+from rayservice.pod.autoscaler.kube import ApiError, Kubernetes, Pod, Size
 from tests.unit.clients.conftest import tls  # noqa: F401
 from tests.unit.local_server import serving
 

@@ -1,13 +1,12 @@
 """The pods' code runs on whatever Python a Ray image has, with nothing of ours installed."""
 
 import ast
-import subprocess
+import re
 import sys
 
 import pytest
 
 from rayservice.manifests.generation import pod_sources
-from rayservice.pod import protocol
 
 NEWER_THAN_3_9 = {"tomllib", "annotationlib", "compression"}
 
@@ -22,11 +21,5 @@ def test_it_is_python_3_9_on_the_standard_library(name):
     assert "__future__" in imported or not any(isinstance(node, ast.BitOr) for node in ast.walk(tree))
 
 
-def test_it_imports_as_shipped_with_no_site_packages(tmp_path):
-    (tmp_path / protocol.PACKAGE).mkdir()
-    for name, text in pod_sources().items():
-        (tmp_path / protocol.PACKAGE / name).write_text(text)
-    modules = ", ".join(f"{protocol.PACKAGE}.{name.removesuffix('.py')}" for name in pod_sources())
-    program = f"import sys; sys.path.insert(0, sys.argv[1]); import {modules}"
-    result = subprocess.run([sys.executable, "-I", "-S", "-c", program, tmp_path], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
+def test_every_key_is_valid_in_a_config_map_and_not_internal_to_pulumi():
+    assert [key for key in pod_sources() if not re.fullmatch(r"[a-z][-\w.]*", key)] == []

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from . import protocol
+from .. import protocol
+from ..files import PodFiles
 from .control import Control
-from .files import PodFiles
 from .keeper import Sickness, keep
 from .ray_node import RayNode
 

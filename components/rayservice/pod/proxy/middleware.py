@@ -13,8 +13,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from . import protocol
-from .files import PodFiles
+from .. import protocol
+from ..files import PodFiles
 from .grpc_calls import draining_server
 from .grpc_relay import Relay
 from .traffic import Traffic, is_from_a_prober

@@ -15,8 +15,8 @@ from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from . import protocol
-from .files import PodFiles
+from .. import protocol
+from ..files import PodFiles
 
 Report = dict[str, Any]
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from . import protocol
+from .. import protocol
 
 _OPEN_FILES = 65536
 _REDIS_FLAGS = {"redis-username": protocol.REDIS_USERNAME_VARIABLE, "redis-password": protocol.REDIS_PASSWORD_VARIABLE}
@@ -58,7 +58,7 @@ class RayNode:
 
     def clear_stored_state(self) -> None:
         if "RAY_REDIS_ADDRESS" in os.environ:
-            self._run([sys.executable, "-m", f"{protocol.PACKAGE}.clear_redis"], 60)
+            self._run([sys.executable, "-m", f"{protocol.PACKAGE}.agent.clear_redis"], 60)
 
     def _run(self, command: list[str], seconds: float) -> bool:
         try:

@@ -10,9 +10,9 @@ import sys
 import time
 from typing import Any
 
-from . import protocol
-from .scaler_fleet import Fleet, Load
-from .scaler_kube import Kubernetes
+from .. import protocol
+from .fleet import Fleet, Load
+from .kube import Kubernetes
 
 _LONGEST_ROUND = 120  # Some of Ray's calls wait for ever on a head that has gone.
 _NO_REPEAT = 300

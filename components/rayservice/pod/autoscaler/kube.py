@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from . import protocol
+from .. import protocol
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _COST = "controller.kubernetes.io/pod-deletion-cost"

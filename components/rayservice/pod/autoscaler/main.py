@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 
-from . import protocol
+from .. import protocol
 
 _PAUSE = 2
 
@@ -20,7 +20,7 @@ def main() -> None:
     while True:
         _wait_for_head()
         # Ray's client is bound to one cluster for the life of its process, and a restarted head may be another.
-        command = [sys.executable, "-m", f"{protocol.PACKAGE}.scaler_ray"]
+        command = [sys.executable, "-m", f"{protocol.PACKAGE}.autoscaler.monitor"]
         code = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}).returncode
         print(f"rayservice: Ray's autoscaler ended with code {code}, and is started again", flush=True)
         time.sleep(_PAUSE)

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from . import protocol
-from .files import PodFiles
+from .. import protocol
+from ..files import PodFiles
 
 _APPLICATIONS = "/api/serve/applications/"
 _SICK = ("UNHEALTHY", "DEPLOY_FAILED")

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .scaler_kube import ApiError, Kubernetes, Pod, Size
+from .kube import ApiError, Kubernetes, Pod, Size
 
 Resources = Mapping[str, float]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from . import protocol
+from .. import protocol
 
 _PROBE_AGENTS = (b"kube-probe/", b"ELB-HealthChecker/", b"GoogleHC/", b"Envoy/HC")
 _CHECK_HEADER = protocol.CHECK_HEADER.encode()

@@ -1,0 +1,1 @@
+"""The first process of Ray's container, and its helpers."""
