@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
 from rayservice.model.errors import ConfigError, KeyPath, Problem
 from rayservice.model.fields import Document, as_text
-from rayservice.model.merge import MERGE_KEYS
+from rayservice.model.merge import MERGE_KEYS, MergeRules, overlay, without_alternatives
 from rayservice.model.secrets import Secret
 
 from .documents import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY
@@ -58,12 +59,9 @@ def plain_data(raw: Any, prefix: KeyPath) -> Any:
     return copy(raw, (), False)
 
 
-def laid_over(base: Document, top: Document) -> Document:
-    """Mappings merge key by key, and a template's lists item by item. Null unsets, and anything else replaces."""
-    if given := _SERVE_KEYS & top.keys():
-        base = {key: value for key, value in base.items() if key not in _SERVE_KEYS - given}
-    merged: Document = _merged(base, top, ())
-    return merged
+def merge_layers(layers: Sequence[Layer]) -> Document:
+    """Merges the layers' data, the lowest layer first."""
+    return reduce(lambda base, top: overlay(base, top, _LayerRules()), (layer.data for layer in layers))
 
 
 def layer_of(path: KeyPath, layers: Sequence[Layer]) -> Layer:
@@ -71,17 +69,23 @@ def layer_of(path: KeyPath, layers: Sequence[Layer]) -> Layer:
     return max(reversed(layers), key=lambda layer: sum(1 for _ in _steps(layer.data, path)))
 
 
-def _merged(base: Any, top: Any, path: KeyPath) -> Any:
-    is_variable = path[-2:-1] == ("env",)
-    if isinstance(base, dict) and isinstance(top, dict) and not is_variable and "$patch" not in top:
-        return {**base, **{key: _merged(base.get(key), value, (*path, key)) for key, value in top.items()}}
-    key = MERGE_KEYS.get(str(path[-1])) if "template" in path[:3] and path[0] != "serve" else None
-    if key and _are_keyed(base, key) and _are_keyed(top, key):
-        items = {item[key]: item for item in base}
-        for index, item in enumerate(top):
-            items[item[key]] = _merged(items.get(item[key]), item, (*path, index))
-        return list(items.values())
-    return top
+class _LayerRules(MergeRules):
+    """Mappings merge key by key, and a template's lists item by item. A variable, or any other value, replaces.
+
+    Null and `$patch` stay in the result, because a merged template is itself a patch for the pod.
+    """
+
+    def inherited(self, base: Document, top: Document, path: KeyPath) -> Document:
+        if path[-2:-1] == ("env",) or "$patch" in top:
+            return {}
+        return base if path else without_alternatives(base, top, _SERVE_KEYS)
+
+    def removes(self, key: str, value: Any, base: Document) -> bool:
+        return False
+
+    def merge_key(self, base: Any, top: list[Any], path: KeyPath) -> str | None:
+        key = MERGE_KEYS.get(str(path[-1])) if "template" in path[:3] and path[0] != "serve" else None
+        return key if key and _are_keyed(base, key) and _are_keyed(top, key) else None
 
 
 def _are_keyed(items: Any, key: str) -> bool:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from .build import build_spec
 from .code import read_code
 from .documents import YamlDocument, YamlError, parse_document, read_text
 from .kuberay import manifest_layer
-from .layers import Layer, laid_over, layer_of, written_layer
+from .layers import Layer, layer_of, merge_layers, written_layer
 from .schema.config import ROOT, config_walk
 from .standby import as_standby, standby_layers
 from .validate import problems_of
@@ -54,13 +53,13 @@ def _with_manifest(name: str, layers: Sequence[Layer], folder: Path) -> tuple[Se
     if layers[-1].data.get("manifest") is not None:
         converted, problems = manifest_layer(name, layers[-1], folder)
         return [*layers[:-1], converted, layers[-1]], problems
-    if reduce(laid_over, (layer.data for layer in layers)).get("manifest") is not None:
+    if merge_layers(layers).get("manifest") is not None:
         return layers, [layers[0].place(Problem(("manifest",), "a manifest is one service. Move it to that service"))]
     return layers, []
 
 
 def _load(name: str, layers: Sequence[Layer], folder: Path, problems: list[Problem]) -> ResolvedSpec:
-    merged = reduce(laid_over, (layer.data for layer in layers))
+    merged = merge_layers(layers)
     loader = _Loader(
         {key: value for key, value in merged.items() if key not in ("manifest", "standby")}, layers, folder
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 
 from rayservice.model.errors import Problem, warning
 from rayservice.model.fields import Document
@@ -10,7 +9,7 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import reveal
 from rayservice.model.unknown import UNKNOWN
 
-from .layers import Layer, laid_over, layer_of
+from .layers import Layer, layer_of, merge_layers
 from .schema.config import in_camel_case
 
 _OF_THE_SERVICE = ("name", "namespace", "ingress", "dashboard", "recovery", "suspend")
@@ -18,7 +17,7 @@ _OF_THE_SERVICE = ("name", "namespace", "ingress", "dashboard", "recovery", "sus
 
 def standby_layers(given: Sequence[Layer], own: Sequence[Layer], problems: list[Problem]) -> Sequence[Layer]:
     """`given` are the stack's defaults and the service's entry; `own` has its manifest too. Empty with no standby."""
-    main, place = reduce(laid_over, (layer.data for layer in own)), layer_of(("standby",), own).place
+    main, place = merge_layers(own), layer_of(("standby",), own).place
     written = main.get("standby")
     if written == UNKNOWN:
         problems.append(place(warning(("standby",), "is not known yet, so this preview shows the service without one")))

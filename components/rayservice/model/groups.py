@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 
 from .fields import Document
-from .merge import strategic_merge
+from .merge import STRATEGIC, overlay
 from .spec import Bounds, Node, ServiceSpec, Value
 from .units import parse_quantity
 
@@ -35,7 +35,7 @@ class Group:
 
     def patched(self, pod: Document) -> Document:
         """A pod template after the service's template and then the group's."""
-        return reduce(strategic_merge, self.templates, pod)
+        return reduce(partial(overlay, rules=STRATEGIC), self.templates, pod)
 
     def pod(self) -> Document:
         """The pod template as far as the user has written it."""

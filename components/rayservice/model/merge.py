@@ -1,8 +1,9 @@
-"""Laying one document over another."""
+"""Merging one document over another. One algorithm serves every caller, and `MergeRules` holds what differs."""
 
 import copy
 from typing import Any
 
+from .errors import KeyPath
 from .fields import Document
 
 # The lists of a pod template that Kubernetes merges item by item, each with the key that identifies an item.
@@ -20,47 +21,87 @@ MERGE_KEYS = {
     "schedulingGates": "name",
     "resourceClaims": "name",
 }
-# Of each set an object may have only one, so a patch that names one takes the others away.
+# An object may have only one key of each set, so a patch that sets one removes the others.
 _ALTERNATIVES = ({"value", "valueFrom"}, {"httpGet", "exec", "tcpSocket", "grpc", "sleep"})
+_REPLACE_LIST = {"$patch": "replace"}
 
 
-def overlay(base: Any, top: Any) -> Any:
-    """Mappings merge key by key, null removes a key of the base, and anything else replaces."""
-    if not (isinstance(base, dict) and isinstance(top, dict)):
-        return top
-    merged = {**base, **{key: overlay(base.get(key), value) for key, value in top.items()}}
-    return {key: value for key, value in merged.items() if not (value is None and key in base and key in top)}
+class MergeRules:
+    """The default rules: mappings merge key by key, null removes a key of the base, and anything else replaces."""
+
+    applies_list_directives = False
+    """Whether `$patch` in a list's item is applied, or kept as data."""
+
+    def inherited(self, base: Document, top: Document, path: KeyPath) -> Document:
+        """Returns the part of the base mapping that `top` is merged into."""
+        return base
+
+    def removes(self, key: str, value: Any, base: Document) -> bool:
+        """Tells whether this entry of the top mapping leaves its key out of the result."""
+        return value is None and key in base
+
+    def merge_key(self, base: Any, top: list[Any], path: KeyPath) -> str | None:
+        """Returns the key by which the items of two lists are matched, or None if `top` replaces the base."""
+        return None
 
 
-def strategic_merge(base: Document, patch: Document) -> Document:
-    """Applies a strategic merge patch to a pod template, with null and `$patch: replace` or `delete`."""
-    merged = {} if patch.get("$patch") == "replace" else copy.deepcopy(base)
-    for choices in _ALTERNATIVES:
-        if choices & patch.keys():
-            merged = {key: value for key, value in merged.items() if key not in choices - patch.keys()}
-    for key, value in patch.items():
-        if key == "$patch":
-            continue
-        if value is None or (isinstance(value, dict) and value.get("$patch") == "delete"):
-            merged.pop(key, None)
-        elif isinstance(value, dict):
-            merged[key] = strategic_merge(merged[key] if isinstance(merged.get(key), dict) else {}, value)
-        elif key in MERGE_KEYS and isinstance(value, list) and all(isinstance(item, dict) for item in value):
-            merged[key] = _merge_list(merged.get(key) or [], value, MERGE_KEYS[key])
-        else:
-            merged[key] = copy.deepcopy(value)
+class _StrategicMergePatch(MergeRules):
+    """Kubernetes' rules for a pod template, with null and `$patch: replace` or `delete`."""
+
+    applies_list_directives = True
+
+    def inherited(self, base: Document, top: Document, path: KeyPath) -> Document:
+        return {} if top.get("$patch") == "replace" else without_alternatives(base, top, *_ALTERNATIVES)
+
+    def removes(self, key: str, value: Any, base: Document) -> bool:
+        return key == "$patch" or value is None or (isinstance(value, dict) and value.get("$patch") == "delete")
+
+    def merge_key(self, base: Any, top: list[Any], path: KeyPath) -> str | None:
+        return MERGE_KEYS.get(str(path[-1])) if all(isinstance(item, dict) for item in top) else None
+
+
+DEFAULT_RULES = MergeRules()
+STRATEGIC = _StrategicMergePatch()
+
+
+def overlay(base: Document, top: Document, rules: MergeRules = DEFAULT_RULES) -> Document:
+    """Merges `top` over `base`, and returns a document that shares nothing with either."""
+    merged: Document = copy.deepcopy(_merge(base, top, rules, ()))
     return merged
 
 
-def _merge_list(base: list[Document], patch: list[Document], key: str) -> list[Document]:
-    replace = {"$patch": "replace"}
-    items = [] if replace in patch else list(base)
-    inherited = {item.get(key): index for index, item in enumerate(items)}
-    deleted = {item.get(key) for item in patch if item.get("$patch") == "delete"}
-    for item in patch:
-        if item.get(key) in inherited:
-            index = inherited.pop(item.get(key))
-            items[index] = strategic_merge(items[index], item)
-        elif item != replace:
-            items.append(strategic_merge({}, item))
+def without_alternatives(base: Document, top: Document, *alternatives: set[str]) -> Document:
+    """Returns `base` without the keys that `top` excludes by setting another key of the same set."""
+    excluded = {key for keys in alternatives if keys & top.keys() for key in keys - top.keys()}
+    return {key: value for key, value in base.items() if key not in excluded}
+
+
+def _merge(base: Any, top: Any, rules: MergeRules, path: KeyPath) -> Any:
+    if isinstance(top, dict):
+        inherited = rules.inherited(base, top, path) if isinstance(base, dict) else {}
+        merged = dict(inherited)
+        for key, value in top.items():
+            if rules.removes(key, value, inherited):
+                merged.pop(key, None)
+            else:
+                merged[key] = _merge(inherited.get(key), value, rules, (*path, key))
+        return merged
+    if isinstance(top, list) and (merge_key := rules.merge_key(base, top, path)):
+        return _merge_items(base or [], top, merge_key, rules, path)
+    return top
+
+
+def _merge_items(base: list[Document], top: list[Document], key: str, rules: MergeRules, path: KeyPath) -> list[Any]:
+    deleted = set()
+    if rules.applies_list_directives:
+        deleted = {item.get(key) for item in top if item.get("$patch") == "delete"}
+        if _REPLACE_LIST in top:
+            base, top = [], [item for item in top if item != _REPLACE_LIST]
+    items = list(base)
+    positions = {item.get(key): position for position, item in enumerate(items)}
+    for index, item in enumerate(top):
+        if (position := positions.pop(item.get(key), None)) is None:
+            items.append(_merge(None, item, rules, (*path, index)))
+        else:
+            items[position] = _merge(items[position], item, rules, (*path, index))
     return [item for item in items if item.get(key) not in deleted]

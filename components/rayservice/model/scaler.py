@@ -2,7 +2,7 @@
 
 from .fields import Document
 from .groups import RAY_CONTAINER, ray_container
-from .merge import strategic_merge
+from .merge import STRATEGIC, overlay
 from .resolved import ResolvedSpec
 
 _RESOURCES = {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}}
@@ -19,7 +19,8 @@ def scaler_pod(service: ResolvedSpec, ours: Document | None = None) -> Document:
         inherited["affinity"] = affinity
     if user := _only({**spec.get("securityContext", {}), **ray.get("securityContext", {})}, *_USER):
         inherited["securityContext"] = user
-    return strategic_merge(strategic_merge({"spec": inherited}, ours or {}), service.spec.autoscaler.template)
+    pod = overlay({"spec": inherited}, ours or {}, STRATEGIC)
+    return overlay(pod, service.spec.autoscaler.template, STRATEGIC)
 
 
 def scaler_specs(service: ResolvedSpec) -> list[Document]:

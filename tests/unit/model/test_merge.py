@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from rayservice.model.merge import overlay, strategic_merge
+from rayservice.model.merge import STRATEGIC, overlay
 
 POD = {
     "containers": [{"name": "ray", "env": [{"name": "A", "value": "1"}], "probe": {"httpGet": {}, "period": 1}}],
@@ -11,7 +11,7 @@ POD = {
 
 
 def patched(**container):
-    return strategic_merge(POD, {"containers": [{"name": "ray", **container}]})["containers"][0]
+    return overlay(POD, {"containers": [{"name": "ray", **container}]}, STRATEGIC)["containers"][0]
 
 
 def test_overlay_merges_mappings_replaces_lists_and_removes_with_null():
@@ -40,6 +40,15 @@ def test_naming_one_alternative_takes_the_others_away():
 
 def test_other_lists_replace_null_removes_and_the_base_is_untouched():
     before = copy.deepcopy(POD)
-    assert strategic_merge(POD, {"tolerations": [{"key": "b"}], "containers": None}) == {"tolerations": [{"key": "b"}]}
+    merged = overlay(POD, {"tolerations": [{"key": "b"}], "containers": None}, STRATEGIC)
+    assert merged == {"tolerations": [{"key": "b"}]}
     assert "probe" not in patched(probe=None)
     assert before == POD
+
+
+def test_the_result_shares_nothing_with_its_inputs():
+    base, top = {"a": {"b": [1]}}, {"c": [2]}
+    merged = overlay(base, top)
+    merged["a"]["b"].clear()
+    merged["c"].clear()
+    assert (base, top) == ({"a": {"b": [1]}}, {"c": [2]})
