@@ -3,7 +3,7 @@
 No message here quotes the text, which may be secret.
 """
 
-import codecs
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -32,12 +32,6 @@ _HINTS = {
     "\t": "Indent with spaces, not tabs",
     "{{": "If this is a Helm template, render it first",
 }
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class YamlError(ValueError):
@@ -136,13 +130,12 @@ def read_text(path: Path) -> str:
         raise YamlError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
     if len(content) > MAX_FILE_BYTES:
         raise YamlError(_TOO_BIG)
-    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(content[:2].find(0), "utf-8")
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), unmarked)
+    encoding = json.detect_encoding(content)  # YAML tells its encoding as JSON does: by a BOM, or by null bytes.
     try:
         return content.decode(encoding)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise YamlError(f"not {encoding.upper()} text. Save the file as UTF-8", line) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise YamlError(f"not {encoding.upper().removesuffix('-SIG')} text. Save the file as UTF-8", line) from None
 
 
 class _Builder:

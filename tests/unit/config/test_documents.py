@@ -5,13 +5,15 @@ import pytest
 from rayservice.config.documents import MAX_FILE_BYTES, parse_document, parse_yaml, read_yaml
 
 TEXT = "name: caf\u00e9\nlines: |\n  one\n  two\n"
+ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 BOMB = "a: &a0 [x, x]\n" + "".join(f"k{n}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_encodings_and_line_ends_give_the_same_data(tmp_path, encoding, ending):
-    (tmp_path / "file").write_bytes(TEXT.replace("\n", ending).encode(encoding))
+@pytest.mark.parametrize("bom", ["", "\ufeff"])
+def test_encodings_and_line_ends_give_the_same_data(tmp_path, encoding, ending, bom):
+    (tmp_path / "file").write_bytes((bom + TEXT.replace("\n", ending)).encode(encoding))
     assert read_yaml(tmp_path / "file") == {"name": "caf\u00e9", "lines": "one\ntwo\n"}
 
 
@@ -69,6 +71,12 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path):
     for name, message in {"latin": "line 2: not UTF-8", "absent": "No such file", ".": "Is a directory"}.items():
         with pytest.raises(ValueError, match=message):
             read_yaml(tmp_path / name)
+
+
+def test_a_bom_does_not_change_the_message_for_a_bad_byte(tmp_path):
+    (tmp_path / "file").write_bytes(b"\xef\xbb\xbfa: 1\n\xe9\n\n")
+    with pytest.raises(ValueError, match="line 2: not UTF-8 text"):
+        read_yaml(tmp_path / "file")
 
 
 def test_lines_lead_into_embedded_yaml():
