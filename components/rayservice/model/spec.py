@@ -1,6 +1,6 @@
 """One service's config. Attribute docstrings are the reference that users read."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -56,7 +56,7 @@ class Value(Section):
         return data if isinstance(data, dict) else {"value": data}
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _one_source(self) -> "Value":
         if (self.value is None) == (self.value_from is None):
             raise ValueError("expected text, or a mapping with valueFrom")
         return self
@@ -111,7 +111,7 @@ class Bounds(Section):
         return {"min": data, "max": data}
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _ordered(self) -> "Bounds":
         if self.min > self.max:
             raise ValueError("min is above max")
         return self
@@ -185,7 +185,7 @@ class Check(Section):
     """What a right answer is."""
 
     @model_validator(mode="after")
-    def _one_target(self) -> Self:
+    def _one_target(self) -> "Check":
         if (self.path is None) == (self.url is None):
             raise ValueError("expected either path or url")
         return self
@@ -249,7 +249,7 @@ class FaultTolerance(Section):
     """Keep the cluster's state on a volume of the head. Needs Ray 2.60."""
 
     @model_validator(mode="after")
-    def _one_store(self) -> Self:
+    def _one_store(self) -> "FaultTolerance":
         if (self.redis is None) == (self.rocksdb is None):
             raise ValueError("expected either redis or rocksdb")
         return self
