@@ -18,7 +18,7 @@ from .scaler import scaler_objects
 
 
 def generation_objects(place: Placement, generation: str, hash_key: bytes) -> dict[str, Document]:
-    """By role, which is the end of the object's name in Pulumi."""
+    """Returns the objects by role, which is the end of their names in Pulumi."""
     service = place.service
     objects = {
         "agent": place.object("ConfigMap", generation, generation, data=pod_sources()),

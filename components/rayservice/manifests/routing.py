@@ -1,4 +1,4 @@
-"""The objects that outlive generations: the Services, the Ingresses and the record."""
+"""The shared objects, which outlive generations: the Services, the Ingresses and the record."""
 
 from rayservice.model.fields import Document
 from rayservice.model.ingress import has_certificate, hosts_of, paths_of, tls_of
@@ -14,7 +14,7 @@ from .metadata import Placement
 
 
 def shared_objects(place: Placement) -> dict[str, Document]:
-    """By role, which is the end of the object's name in Pulumi. The Services start by selecting nothing."""
+    """Returns the objects by role, which is the end of their names in Pulumi. The Services start with no pods."""
     service, spec = place.service, place.service.spec
     head_name = names.head_service_name(service.name)
     objects = {

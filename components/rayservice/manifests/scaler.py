@@ -41,7 +41,7 @@ def scaler_objects(place: Placement, generation: str) -> dict[str, Document]:
 
 
 def _rules(service: ResolvedSpec, generation: str) -> list[Document]:
-    """For every worker group, since a fixed one gets bounds without a new generation. Pods have no lasting names."""
+    """Covers every worker group, since a fixed one gets bounds without a new generation. Pods have no fixed names."""
     workers = [names.deployment_name(generation, group) for group in sorted(service.spec.workers)]
     return [
         {"apiGroups": ["apps"], "resources": ["deployments"], "resourceNames": workers, "verbs": ["get"]},

@@ -24,14 +24,14 @@ class PodFiles:
         return self._token.read_text()
 
     def runtime(self) -> dict[str, Any]:
-        """The newer of what the kubelet has mounted and what a deployer has sent."""
+        """Returns the newer of the runtime that the kubelet has mounted and the one that a deployer has sent."""
         found = [dict(protocol.EMPTY_RUNTIME)]
         for path in (self._mounted, self._pushed):
             with suppress(FileNotFoundError):
                 found.append(json.loads(path.read_text()))
         return max(found, key=lambda runtime: runtime["version"] or 0)
 
-    def keep_runtime(self, runtime: dict[str, Any]) -> None:
+    def store_runtime(self, runtime: dict[str, Any]) -> None:
         partial = self._pushed.with_suffix(".partial")
         partial.write_text(json.dumps(runtime))
         partial.replace(self._pushed)

@@ -28,7 +28,7 @@ OPEN = "open"
 CLOSE = "close"
 """End each connection after its next answer, so that its client comes back through the Service."""
 HANG_UP = "hang-up"
-"""Also close idle connections and WebSockets now, and send idle gRPC channels away."""
+"""Also close idle connections and WebSockets now, and send GOAWAY on idle gRPC channels."""
 FINISH = "finish"
 """The whole generation is going: when the pod is stopped, stop at once, and clear the cluster's stored state."""
 CONFIGURE = "configure"
@@ -60,14 +60,14 @@ HEAD_VARIABLE = "RAYSERVICE_HEAD"
 SCALER_VARIABLE = "RAYSERVICE_SCALER"
 """The scaler's settings, as JSON."""
 PATIENCE_VARIABLE = "RAYSERVICE_UNSCHEDULED_SECONDS"
-"""A user's, on the scaler: how long a pod may wait for a place before other groups are tried."""
+"""Set by the user on the scaler: how long a pod may stay unscheduled before other groups are tried."""
 DASHBOARD_PORT_VARIABLE = "RAYSERVICE_DASHBOARD_PORT"
 REDIS_USERNAME_VARIABLE = "RAYSERVICE_REDIS_USERNAME"
 REDIS_PASSWORD_VARIABLE = "RAYSERVICE_REDIS_PASSWORD"
 
 
-def format_bounds(least: int, most: int) -> str:
-    return f"{least}-{most}"
+def format_bounds(minimum: int, maximum: int) -> str:
+    return f"{minimum}-{maximum}"
 
 
 def parse_bounds(annotations: dict[str, str]) -> tuple[int, int] | None:

@@ -34,7 +34,7 @@ class ServesServer(Server):
 
 class Pod:
     async def start(self, files):
-        self.traffic, self.relay, self.let_go = Traffic(), Relay(), asyncio.Event()
+        self.traffic, self.relay, self.resume = Traffic(), Relay(), asyncio.Event()
         self.control = Control(files, dict)
         self.drain = middleware.Drain(None, files, self.traffic, self.relay)
         self.server = draining_server(ServesServer, self.traffic, self.relay)(self.handler)
@@ -57,7 +57,7 @@ class Pod:
 
         async def follow(request, context):
             yield b"first"
-            await self.let_go.wait()
+            await self.resume.wait()
             yield b"last"
 
         return follow if stream else answer
@@ -108,7 +108,7 @@ def test_a_channel_moves_only_while_the_pod_closes_and_its_stream_goes_on(run):
         report = await pod.tell(protocol.REPORT)
         assert report["inFlight"] == 1
         assert report["oldest"][0].startswith("gRPC '/shop/Follow' (")
-        pod.let_go.set()
+        pod.resume.set()
         assert (await stream.read(), await stream.code()) == (b"last", grpc.StatusCode.OK)
         await until(lambda: not pod.traffic.report()["inFlight"])
 
@@ -182,9 +182,9 @@ def written(before, after=b""):
     sent = bytearray()
     channel = Channel(SimpleNamespace(write=sent.extend, is_closing=bool, get_extra_info=lambda _: ("::1", 5)))
     channel.write(before)
-    channel.send_away()
+    channel.send_goaway()
     channel.write(after)
-    channel.send_away()
+    channel.send_goaway()
     return sent
 
 

@@ -164,7 +164,7 @@ def test_serve_keeps_a_retired_proxy_for_the_min_drain_of_the_moment(runner, new
     proxy = Proxy(runner, files)
     proxy.get("/-/healthz", 503)
     assert serve.PROXY_MIN_DRAINING_PERIOD_S == 95
-    files.keep_runtime({"version": 2, "minDrain": 2})
+    files.store_runtime({"version": 2, "minDrain": 2})
     proxy.get("/-/healthz", 503)
     assert serve.PROXY_MIN_DRAINING_PERIOD_S == 30
     proxy.stop()

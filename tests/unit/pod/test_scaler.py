@@ -46,7 +46,7 @@ class World:
     def round(self, added=0, idle=(), demand=(), absent=(), offer=None):
         """Every running pod has joined, but for the `absent`."""
         joined = [pod for pod in self.listed if pod.addresses and pod.name not in absent]
-        self.fleet.look(Load({pod.addresses[0]: offer or {} for pod in joined}, demand))
+        self.fleet.observe(Load({pod.addresses[0]: offer or {} for pod in joined}, demand))
         self.fleet.apply({"w": added}, idle)
         return self.replicas
 

@@ -1,4 +1,4 @@
-"""The preStop hook of Ray's container: waits until the agent can hear the SIGTERM that follows.
+"""The preStop hook of Ray's container: waits until the agent can handle the SIGTERM that follows.
 
 The kernel drops a signal for which a container's first process has no handler yet, and the kubelet sends only one.
 A pod that is stopped as it starts would then keep its GPUs for a grace period that is sized for the drain.
@@ -7,17 +7,17 @@ A pod that is stopped as it starts would then keep its GPUs for a grace period t
 import signal
 import time
 
-_PATIENCE = 30
+_TIMEOUT = 30
 _TICK = 0.05
 
 
-def _is_heard() -> bool:
+def _handles_sigterm() -> bool:
     with open("/proc/1/status") as status:
         masks = [int(line.split()[1], 16) for line in status if line.startswith("SigCgt:")]
     return all(mask >> (signal.SIGTERM - 1) & 1 for mask in masks)
 
 
 if __name__ == "__main__":
-    end = time.monotonic() + _PATIENCE
-    while not _is_heard() and time.monotonic() < end:
+    end = time.monotonic() + _TIMEOUT
+    while not _handles_sigterm() and time.monotonic() < end:
         time.sleep(_TICK)

@@ -36,7 +36,7 @@ class Control:
         self.stopping = False
 
     def act(self, action: str, runtime: dict[str, Any] | None = None) -> Report | None:
-        """None if the proxy is there but does not answer, so that nobody takes it for quiet."""
+        """Performs an action and returns the report: None if the proxy does not answer, which must not read as idle."""
         if action == protocol.OPEN and not self.stopping:
             self._files.closing.unlink(missing_ok=True)
             self._files.finished.unlink(missing_ok=True)
@@ -45,7 +45,7 @@ class Control:
         if action == protocol.FINISH:
             self._files.finished.touch()
         if action == protocol.CONFIGURE and runtime:
-            self._files.keep_runtime(runtime)
+            self._files.store_runtime(runtime)
         traffic = self._ask_proxy(action)
         return traffic and {
             **traffic,
@@ -75,7 +75,7 @@ class Control:
                 self.wfile.write(body.encode())
 
             def log_message(self, format: str, *args: Any) -> None:
-                """The pod's log is Ray's."""
+                """Logs nothing, to keep requests out of Ray's log."""
 
         class Server(ThreadingTCPServer):
             address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
@@ -116,7 +116,7 @@ class Control:
 
 
 def _oom_kills() -> int:
-    """The kernel may kill one of Ray's processes and leave the container running, which Kubernetes does not report."""
+    """Counts the container's OOM kills. Kubernetes does not report those that leave the container running."""
     for path in _OOM_COUNTERS:
         with suppress(OSError, KeyError, ValueError):
             return int(dict(line.split() for line in Path(path).read_text().splitlines())["oom_kill"])

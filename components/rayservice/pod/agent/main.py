@@ -15,8 +15,8 @@ from pathlib import Path
 from .. import protocol
 from ..files import PodFiles
 from .control import Control
-from .keeper import Sickness, keep
 from .ray_node import RayNode
+from .watchdog import HealthTracker, watch
 
 _TICK = 0.2
 _QUIET = 1.0
@@ -25,8 +25,8 @@ _QUIET = 1.0
 def main() -> None:
     flags = sys.argv[1:]
     is_head = "--head" in flags
-    files, sickness = PodFiles(), Sickness()
-    control = Control(files, sickness.report if is_head else dict)
+    files, health = PodFiles(), HealthTracker()
+    control = Control(files, health.report if is_head else dict)
     signal.signal(signal.SIGTERM, lambda *_: setattr(control, "stopping", True))
     control.listen("::" if ":" in os.environ[protocol.POD_IP_VARIABLE] else "0.0.0.0")
     _unpack_code(files.code)
@@ -41,7 +41,7 @@ def main() -> None:
     except FileNotFoundError:
         sys.exit("rayservice: this image has no `ray` command on its PATH")
     if is_head:
-        threading.Thread(target=keep, args=(files, sickness), daemon=True).start()
+        threading.Thread(target=watch, args=(files, health), daemon=True).start()
 
     while not control.stopping:
         if (code := node.exit_code()) is not None:
@@ -83,7 +83,7 @@ def _another_head_is_up() -> bool:
 
 
 def _drain(files: PodFiles, control: Control, node: RayNode, is_head: bool) -> None:
-    """For a pod that stops while its generation goes on: first its proxy's clients leave, then its replicas."""
+    """Drains a pod that stops while its generation goes on: first its proxy's clients, then its replicas."""
     runtime, began = files.runtime(), time.monotonic()
     timeout = runtime["drainTimeout"]
     proxy_budget = timeout if is_head else max(timeout / 2, min(runtime["minDrain"], timeout))

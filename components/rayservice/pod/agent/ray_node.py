@@ -32,7 +32,7 @@ class RayNode:
         self._exit_code: int | None = None
 
     def exit_code(self) -> int | None:
-        """None while Ray runs. As the container's first process, the agent also collects every orphan here."""
+        """Returns Ray's exit code, or None while it runs. Also reaps orphans, as a container's first process must."""
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._pid:
@@ -40,7 +40,7 @@ class RayNode:
                     self._exit_code = code if code >= 0 else 128 - code
         return self._exit_code
 
-    def hand_over(self, seconds: float, called_off: Callable[[], bool]) -> None:
+    def hand_over(self, seconds: float, is_cancelled: Callable[[], bool]) -> None:
         """Has Ray start this node's replicas elsewhere and let their requests finish. The raylet then exits."""
         deadline = time.monotonic() + seconds
         node_id = _node_id()
@@ -49,7 +49,7 @@ class RayNode:
         command = ["ray", "drain-node", "--address", os.environ[protocol.HEAD_VARIABLE], "--node-id", node_id]
         command += ["--reason", "DRAIN_NODE_REASON_PREEMPTION", "--reason-message", "The pod is stopping"]
         if self._run([*command, "--deadline-remaining-seconds", str(max(1, int(seconds)))], min(seconds, 60)):
-            while time.monotonic() < deadline and self.exit_code() is None and _node_id() and not called_off():
+            while time.monotonic() < deadline and self.exit_code() is None and _node_id() and not is_cancelled():
                 time.sleep(0.5)
 
     def kill(self) -> None:
@@ -68,7 +68,7 @@ class RayNode:
 
 
 def _node_id() -> str | None:
-    """From the raylet's command line; None if no raylet runs."""
+    """Reads the node's id from the raylet's command line. Returns None if no raylet runs."""
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
             if match := re.match(rb"[^\0]*/raylet(?:\0[^\0]*)*?\0--node_id=([0-9a-f]+)", path.read_bytes()):

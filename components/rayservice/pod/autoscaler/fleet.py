@@ -1,4 +1,4 @@
-"""The worker groups as Ray's autoscaler sees them, and what its wishes become in Kubernetes.
+"""The worker groups as Ray's autoscaler sees them, and how its decisions are applied in Kubernetes.
 
 Ray names the nodes that it can spare, but a Deployment takes only a number, and its ReplicaSet picks the pods. So spare
 pods are marked in one round, and the group shrinks in a later one, as far as the ReplicaSet would pick no busy pod.
@@ -33,10 +33,14 @@ class Load(NamedTuple):
 
 class Fleet:
     def __init__(
-        self, settings: dict[str, Any], api: Kubernetes, patience: float, clock: Callable[[], float] = time.monotonic
+        self,
+        settings: dict[str, Any],
+        api: Kubernetes,
+        schedule_timeout: float,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`patience` is how many seconds a pod may wait for a place before it counts as stuck."""
-        self._settings, self._api, self._patience, self._clock = settings, api, patience, clock
+        """`schedule_timeout` is how many seconds a pod may stay unscheduled before it counts as stuck."""
+        self._settings, self._api, self._schedule_timeout, self._clock = settings, api, schedule_timeout, clock
         self._offers = {group: dict(entry["resources"]) for group, entry in settings["workers"].items()}
         self._load = Load({}, [])
         self._sizes: dict[str, Size] = {}
@@ -50,8 +54,8 @@ class Fleet:
         """Whether this round has seen Kubernetes."""
         return bool(self._sizes)
 
-    def look(self, load: Load) -> None:
-        """The sizes are read first: a write is then refused if a size has changed since the pods were listed."""
+    def observe(self, load: Load) -> None:
+        """Reads the sizes, then the pods, so that a write is refused if a size has changed since the listing."""
         self._load = load
         try:
             self._sizes = {group: self._api.size(group) for group in self._offers}
@@ -61,18 +65,18 @@ class Fleet:
             self._sizes, self._pods = {}, []
         for pod in self._pods:
             if pod.group in self._offers and (address := self.address(pod)) in load.nodes:
-                self._offers[pod.group].update(_lasting(load.nodes[address or ""]))
+                self._offers[pod.group].update(_group_resources(load.nodes[address or ""]))
         workers, now = [pod for group in self._sizes for pod in self._members(group)], self._clock()
         self._unneeded_since = _timed(filter(self._is_unneeded, workers), self._unneeded_since, now)
         self._unplaced_since = _timed((pod for pod in workers if not pod.is_scheduled), self._unplaced_since, now)
-        self._stuck = {name for name, since in self._unplaced_since.items() if now - since >= self._patience}
+        self._stuck = {name for name, since in self._unplaced_since.items() if now - since >= self._schedule_timeout}
 
     def nodes(self, group: str) -> list[Pod]:
-        """What Ray may count on. It would leave work waiting for a stuck pod that another group could take."""
+        """Lists a group's pods without the stuck ones, so that Ray tries another group for their work."""
         return [pod for pod in self._members(group) if pod.name not in self._stuck]
 
     def _members(self, group: str) -> list[Pod]:
-        """With a stand-in for each pod that is asked for and not made, as under a quota, or Ray would ask again."""
+        """Lists a group's pods, with a placeholder for each one not yet created, or Ray would ask for it again."""
         pods = [pod for pod in self._pods if pod.group == group]
         wanted = self._sizes[group].replicas if group in self._sizes else 0
         return pods + [Pod(f"{group}/{index}", group, phase=-1) for index in range(wanted - len(pods))]
@@ -81,14 +85,14 @@ class Fleet:
         return next((item for item in pod.addresses if item in self._load.nodes), next(iter(pod.addresses), None))
 
     def node_types(self) -> dict[str, dict[str, Any]]:
-        """Ray is never told of a maximum below what runs, since it would then give up busy nodes."""
+        """Returns Ray's node types. No maximum is below what runs, since Ray would then remove busy nodes."""
         types = {self._settings["head"]: _node_type({}, 0, 0)}
         for group, offer in self._offers.items():
             count, size = len(self.nodes(group)), self._sizes.get(group)
-            least, most = size.bounds if size and size.bounds else (count, count)
+            minimum, maximum = size.bounds if size and size.bounds else (count, count)
             if count < len(self._members(group)):
-                least, most = min(least, count), count
-            types[group] = _node_type(offer, least, max(most, count))
+                minimum, maximum = min(minimum, count), count
+            types[group] = _node_type(offer, minimum, max(maximum, count))
         return types
 
     def apply(self, added: Mapping[str, int], idle: Collection[str]) -> None:
@@ -103,12 +107,12 @@ class Fleet:
                     log.warning("%s is left as it is for this round. %s", group, error)
 
     def _resize(self, group: str, bounds: tuple[int, int], added: int, spare: set[str]) -> None:
-        size, pods, (least, most) = self._sizes[group], self._members(group), bounds
+        size, pods, (minimum, maximum) = self._sizes[group], self._members(group), bounds
         # An idle node serves as well as a new one, and sooner.
         kept = [pod for pod in pods if pod.name in spare and self._has_joined(pod)][:added]
-        replicas = min(max(size.replicas + added - len(kept), least), most)
+        replicas = min(max(size.replicas + added - len(kept), minimum), maximum)
         leaving = [pod for pod in pods if pod.name in spare and pod not in kept and replicas <= size.replicas]
-        leaving = sorted(leaving, key=_rank)[: max(0, size.replicas - least)]
+        leaving = sorted(leaving, key=_rank)[: max(0, size.replicas - minimum)]
         for pod in pods:
             if pod.is_scheduled and pod.is_marked != (pod in leaving):
                 self._api.mark(pod.name, pod in leaving)
@@ -127,7 +131,7 @@ class Fleet:
         return self.address(pod) in self._load.nodes
 
     def _is_unneeded(self, pod: Pod) -> bool:
-        """Ray never gives up a node that has not joined, though nothing waits for it any more."""
+        """Whether a pod has not joined and no demand fits it. Ray never removes such a node by itself."""
         if self._has_joined(pod) or pod.is_ready:
             return False
         return not any(_fits(bundle, self._offers[pod.group]) for bundle in self._load.demand)
@@ -146,8 +150,8 @@ def _fits(bundle: Resources, offer: Resources) -> bool:
     return all(amount <= offer.get(name, name.startswith(_ON_EVERY_NODE)) for name, amount in bundle.items())
 
 
-def _lasting(offer: Resources) -> Resources:
-    """What the group's next pod will offer too."""
+def _group_resources(offer: Resources) -> Resources:
+    """Returns the resources of a node that the group's next pod will offer too."""
     return {
         name: amount
         for name, amount in offer.items()
@@ -155,5 +159,5 @@ def _lasting(offer: Resources) -> Resources:
     }
 
 
-def _node_type(offer: Resources, least: int, most: int) -> dict[str, Any]:
-    return {"resources": dict(offer), "min_workers": least, "max_workers": most, "node_config": {}}
+def _node_type(offer: Resources, minimum: int, maximum: int) -> dict[str, Any]:
+    return {"resources": dict(offer), "min_workers": minimum, "max_workers": maximum, "node_config": {}}

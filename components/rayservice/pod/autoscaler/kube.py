@@ -21,7 +21,7 @@ _TIMEOUT = 10
 
 
 class ApiError(Exception):
-    """Kubernetes could not be reached, or said no."""
+    """Kubernetes could not be reached, or refused the request."""
 
 
 class Pod(NamedTuple):
@@ -58,7 +58,7 @@ class Kubernetes:
         return Size(item["spec"]["replicas"], bounds, item["metadata"]["resourceVersion"])
 
     def pods(self) -> list[Pod]:
-        """Those that their ReplicaSets count: neither stopping nor ended."""
+        """Lists the pods that their ReplicaSets count: neither stopping nor ended."""
         query = urlencode({"labelSelector": self._settings["selector"]})
         return [
             _pod(item, self._settings["groupLabel"])
@@ -67,7 +67,7 @@ class Kubernetes:
         ]
 
     def scale(self, group: str, seen: Size, replicas: int) -> None:
-        """Fails if the Deployment has changed since it was seen, so that no write of the rollout is undone."""
+        """Sets the size, unless the Deployment has changed since it was read, so that no rollout's write is undone."""
         patch = {"metadata": {"resourceVersion": seen.version}, "spec": {"replicas": replicas}}
         self._call("PATCH", f"{self._deployment(group)}/scale", patch)
 

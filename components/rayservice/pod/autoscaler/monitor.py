@@ -14,9 +14,9 @@ from .. import protocol
 from .fleet import Fleet, Load
 from .kube import Kubernetes
 
-_LONGEST_ROUND = 120  # Some of Ray's calls wait for ever on a head that has gone.
+_ROUND_TIMEOUT = 120  # Some of Ray's calls wait for ever on a head that has gone.
 _NO_REPEAT = 300
-_PATIENCE = 300  # Long enough for a cloud to add a node.
+_SCHEDULE_TIMEOUT = 300  # Long enough for a cloud to add a node.
 _PROVIDER = {
     "type": "external",
     "module": "__main__.Provider",
@@ -39,9 +39,9 @@ def main() -> None:
     from ray.exceptions import RayError
 
     settings = json.loads(os.environ[protocol.SCALER_VARIABLE])
-    fleet = Fleet(settings, Kubernetes(settings), _patience())
+    fleet = Fleet(settings, Kubernetes(settings), _schedule_timeout())
     globals()["Provider"] = _provider(fleet, settings)  # Ray finds it by name.
-    _quieten()
+    _reduce_logging()
 
     class GenerationMonitor(Monitor):  # type: ignore[misc]
         def _initialize_autoscaler(self) -> None:
@@ -51,13 +51,13 @@ def main() -> None:
             print("rayservice: Ray's autoscaler runs", flush=True)
 
         def update_load_metrics(self) -> None:
-            signal.alarm(_LONGEST_ROUND)
+            signal.alarm(_ROUND_TIMEOUT)
             began = time.time()
             try:
                 super().update_load_metrics()
             except RayError as error:
                 sys.exit(f"rayservice: the head has gone or restarted. {str(error).partition('. ')[0]}")
-            fleet.look(_load(self.load_metrics, began))
+            fleet.observe(_load(self.load_metrics, began))
 
     def config() -> dict[str, Any]:
         types = fleet.node_types()
@@ -72,16 +72,16 @@ def main() -> None:
             **_FOR_MACHINES,
         }
 
-    signal.alarm(_LONGEST_ROUND)
+    signal.alarm(_ROUND_TIMEOUT)
     GenerationMonitor(os.environ[protocol.HEAD_VARIABLE], config, retry_on_failure=False).run()
 
 
-def _patience() -> int:
-    given = os.environ.get(protocol.PATIENCE_VARIABLE, str(_PATIENCE))
+def _schedule_timeout() -> int:
+    given = os.environ.get(protocol.PATIENCE_VARIABLE, str(_SCHEDULE_TIMEOUT))
     if given.isdecimal():
         return int(given)
-    print(f"rayservice: {protocol.PATIENCE_VARIABLE} is not a whole number, so {_PATIENCE} is used", flush=True)
-    return _PATIENCE
+    print(f"rayservice: {protocol.PATIENCE_VARIABLE} is not a whole number, so {_SCHEDULE_TIMEOUT} is used", flush=True)
+    return _SCHEDULE_TIMEOUT
 
 
 def _provider(fleet: Fleet, settings: dict[str, Any]) -> type:
@@ -100,7 +100,7 @@ def _provider(fleet: Fleet, settings: dict[str, Any]) -> type:
             return fleet.is_known and bool(fleet.nodes(settings["head"]))
 
         def post_process(self) -> None:
-            """In every round, and not only when Ray wants a change: the fleet has pods of its own to give up."""
+            """Applies Ray's decision, even an empty one: the fleet also removes pods that Ray does not know of."""
             idle = self.scale_request.workers_to_delete
             added = dict(self.scale_request.desired_num_workers)
             for name, node in self.node_data_dict.items():
@@ -112,24 +112,24 @@ def _provider(fleet: Fleet, settings: dict[str, Any]) -> type:
 
 
 def _load(metrics: Any, since: float) -> Load:
-    """Ray keeps the last figures of a node that has died."""
+    """Returns the load of the nodes heard from `since`. Ray keeps the last figures of a node that has died."""
     offers = metrics.get_static_node_resources_by_ip()
     nodes = {ip: offers[ip] for ip, when in metrics.last_heartbeat_time_by_ip.items() if when >= since and ip in offers}
     bundles = [dict(item.unit_resources) for group in metrics.get_pending_placement_groups() for item in group.bundles]
     return Load(nodes, [*metrics.get_resource_demand_vector(), *bundles, *(metrics.get_resource_requests() or ())])
 
 
-def _quieten() -> None:
-    """Ray reports every round, and repeats a warning in each."""
+def _reduce_logging() -> None:
+    """Shows only Ray's warnings, without the repeats that it logs in every round."""
     shown: dict[str, float] = {}
 
-    def is_news(record: logging.LogRecord) -> bool:
+    def is_new(record: logging.LogRecord) -> bool:
         for text in [text for text, when in shown.items() if record.created - when > _NO_REPEAT]:
             del shown[text]
         return shown.setdefault(record.getMessage(), record.created) == record.created
 
     handler = logging.StreamHandler()
-    handler.addFilter(is_news)
+    handler.addFilter(is_new)
     handler.setFormatter(logging.Formatter("rayservice: %(message)s"))
     logger = logging.getLogger("ray")
     logger.handlers, logger.propagate = [handler], False

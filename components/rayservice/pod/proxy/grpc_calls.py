@@ -1,4 +1,4 @@
-"""Runs inside Serve's proxy: counts gRPC calls, and moves channels off a pod that is going.
+"""Runs inside Serve's proxy: counts gRPC calls, and moves channels off a pod that is draining.
 
 Serve has no middleware for gRPC, so this takes the place of the class that it makes its server from.
 """
@@ -46,7 +46,7 @@ def draining_server(base: Any, traffic: Traffic, relay: Relay) -> Any:
 
 
 def _watched(handler: Any, method: str, traffic: Traffic, relay: Relay) -> Any:
-    """gRPC tells how to call a handler by the kind of function that it is."""
+    """Wraps a handler to count its calls. gRPC inspects the kind of function, so the wrapper is of the same kind."""
 
     async def answer(request: Any, context: Any) -> Any:
         with _call(method, context, traffic, relay) as outer:
@@ -66,8 +66,8 @@ def _watched(handler: Any, method: str, traffic: Traffic, relay: Relay) -> Any:
 def _call(method: str, context: Any, traffic: Traffic, relay: Relay) -> Iterator[Any]:
     channel = relay.channels.get(context.peer())
     # Now its client waits for this call, so it is the least likely to be starting another.
-    if channel and traffic.sends_clients_away:
-        channel.send_away()
+    if channel and traffic.keep_alive_disabled:
+        channel.send_goaway()
     outer = _Context(context, channel.peer) if channel else context
     task = asyncio.current_task()
     if task is None or _is_probe(method, context):

@@ -22,36 +22,36 @@ _GOAWAY_FRAME = bytes.fromhex("000008 07 00 00000000 7fffffff 00000000")
 
 
 class Channel:
-    """The way back to one client. It gets whole frames only, so that one of ours fits in at any time."""
+    """Writes to one client in complete frames, so that a GOAWAY can be inserted at any time."""
 
     def __init__(self, client: asyncio.StreamWriter) -> None:
         self._client = client
-        self._held = bytearray()
-        self._greeted = self._told = False
+        self._buffer = bytearray()
+        self._sent_settings = self._sent_goaway = False
         host, port, *_ = client.get_extra_info("peername") or ("", 0)
         self.peer = f"ipv6:%5B{host}%5D:{port}" if ":" in host else f"ipv4:{host}:{port}"
         """The client's address, as gRPC spells it."""
 
     def write(self, data: bytes) -> None:
-        held = self._held
-        held += data
-        whole = start = 0
-        while start + _HEADER_SIZE <= len(held):
-            kind, flags = held[start + 3], held[start + 4]
-            start += _HEADER_SIZE + int.from_bytes(held[start : start + 3], "big")
+        buffer = self._buffer
+        buffer += data
+        complete = start = 0
+        while start + _HEADER_SIZE <= len(buffer):
+            kind, flags = buffer[start + 3], buffer[start + 4]
+            start += _HEADER_SIZE + int.from_bytes(buffer[start : start + 3], "big")
             # Nothing may come between the frames of one block of headers.
-            if start <= len(held) and (kind not in (_HEADERS, _CONTINUATION) or flags & _END_HEADERS):
-                whole = start
-                self._told |= kind == _GOAWAY
-        if whole and not self._client.is_closing():
-            self._client.write(held[:whole])
-            self._greeted = True
-        del held[:whole]
+            if start <= len(buffer) and (kind not in (_HEADERS, _CONTINUATION) or flags & _END_HEADERS):
+                complete = start
+                self._sent_goaway |= kind == _GOAWAY
+        if complete and not self._client.is_closing():
+            self._client.write(buffer[:complete])
+            self._sent_settings = True
+        del buffer[:complete]
 
-    def send_away(self) -> None:
-        """The server's settings must come first, and a second GOAWAY must not take back what the first has said."""
-        if self._greeted and not self._told and not self._client.is_closing():
-            self._told = True
+    def send_goaway(self) -> None:
+        """Sends GOAWAY, but not before the server's settings, nor after another GOAWAY, which it could contradict."""
+        if self._sent_settings and not self._sent_goaway and not self._client.is_closing():
+            self._sent_goaway = True
             self._client.write(_GOAWAY_FRAME)
 
 

@@ -1,4 +1,4 @@
-"""Runs inside Serve's proxy: counts requests, and moves kept-alive clients off a pod that is going.
+"""Runs inside Serve's proxy: counts requests, and moves kept-alive clients off a pod that is draining.
 
 A Service's selector moves only new connections. An answer with `Connection: close` is the one way to make a busy client
 open a new one without losing a request. The agent reaches this over a Unix socket; nothing is added to the public port.
@@ -27,11 +27,11 @@ _HEALTH_PATHS = ("/-/healthz", "/-/routes")
 _SERVES_PROXY, _SERVES_GRPC = "ray.serve._private.proxy", "ray.serve._private.grpc_util"
 _RETIREMENT = "PROXY_MIN_DRAINING_PERIOD_S"
 _UNTIL_UNREADY = 5  # From Serve's first 503 until the pod has left the endpoints.
-_FAREWELL_STEP, _FAREWELL_STEPS = 0.25, 8
+_CLOSE_STEP, _CLOSE_STEPS = 0.25, 8
 
 
 def middlewares() -> list[Any]:
-    """Serve calls this before a proxy's servers start, as RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH tells it."""
+    """Returns the drain's middleware. Serve calls this through RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH."""
     from starlette.middleware import Middleware
 
     if _is_a_replica():
@@ -50,7 +50,7 @@ class Drain:
         self._app, self._files, self._traffic, self._relay = app, files, traffic, relay
         traffic.closing = files.closing.exists()
         self._serves_retirement = getattr(sys.modules.get(_SERVES_PROXY), _RETIREMENT, None)
-        self._listening = asyncio.ensure_future(asyncio.start_unix_server(self._obey, files.proxy_socket))
+        self._listening = asyncio.ensure_future(asyncio.start_unix_server(self._handle_action, files.proxy_socket))
 
     async def __call__(self, scope: Message, receive: Any, send: Send) -> None:
         if scope["path"].endswith(_HEALTH_PATHS) or is_from_a_prober(scope["headers"]):
@@ -60,7 +60,7 @@ class Drain:
         async def counting_send(message: Message) -> None:
             if message["type"] == "http.response.start":
                 traffic.count_answer(is_error=message["status"] >= 500)
-                if traffic.sends_clients_away:
+                if traffic.keep_alive_disabled:
                     message = _with_close(message)
             await send(message)
 
@@ -71,27 +71,27 @@ class Drain:
             traffic.end(scope)
 
     def _probe_sender(self, scope: Message, send: Send) -> Send:
-        """Serve retires the proxy of a worker that lost its last replica, and tells only its health endpoint."""
+        """Watches health checks: only they show that Serve is retiring the proxy of a worker with no replica left."""
 
         async def watching_send(message: Message) -> None:
             if message["type"] == "http.response.start":
                 if scope["path"].endswith(_HEALTH_PATHS):
                     self._traffic.unready = message["status"] == 503
                     if self._traffic.unready:
-                        self._put_off_retirement()
-                if self._traffic.sends_clients_away:
+                        self._delay_retirement()
+                if self._traffic.keep_alive_disabled:
                     message = _with_close(message)
             await send(message)
 
         return watching_send
 
-    def _put_off_retirement(self) -> None:
-        """Serve reads its own period from a variable as it starts, but `minDrain` changes with no restart."""
+    def _delay_retirement(self) -> None:
+        """Extends Serve's draining period to cover `minDrain`, which can change after Serve has read its variable."""
         if self._serves_retirement is not None:
             needed = self._files.runtime()["minDrain"] + _UNTIL_UNREADY
             setattr(sys.modules[_SERVES_PROXY], _RETIREMENT, max(self._serves_retirement, needed))
 
-    async def _obey(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _handle_action(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         action = (await reader.readline()).decode().strip()
         self._traffic.closing = self._files.closing.exists()
         if action == protocol.HANG_UP:
@@ -100,15 +100,15 @@ class Drain:
         writer.close()
 
     async def _hang_up(self) -> None:
-        """The pod may be killed right after the report, so this waits for close frames to go and late calls to come."""
+        """Closes connections, and waits for close frames and late calls: the pod may be killed after the report."""
         connections = _connections()
         for connection in connections:
             with suppress(Exception):
                 connection.shutdown()  # Closes it if idle, else after its answer. A WebSocket gets code 1012.
         for channel in self._relay.channels.values():
-            channel.send_away()
-        for _ in range(_FAREWELL_STEPS if connections or self._relay.channels else 0):
-            await asyncio.sleep(_FAREWELL_STEP)
+            channel.send_goaway()
+        for _ in range(_CLOSE_STEPS if connections or self._relay.channels else 0):
+            await asyncio.sleep(_CLOSE_STEP)
             if not any(connection.transport.is_closing() for connection in _connections()):
                 return
 

@@ -1,4 +1,4 @@
-"""What passes through one proxy, whatever its protocol."""
+"""Counts the requests that pass through one proxy, in every protocol."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _LISTED = 5
 class Traffic:
     def __init__(self) -> None:
         self.closing = False
-        """The agent has asked for the clients to leave."""
+        """The agent has ordered connections to be closed."""
         self.unready = False
         """Serve is retiring this proxy, or has nothing for it to serve."""
         self._in_flight: dict[int, tuple[float, str, str]] = {}
@@ -25,7 +25,7 @@ class Traffic:
         self._answered = self._errors = 0
 
     @property
-    def sends_clients_away(self) -> bool:
+    def keep_alive_disabled(self) -> bool:
         return self.closing or self.unready
 
     def begin(self, request: object, kind: str, path: str) -> None:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from rayservice.pod import protocol
-from rayservice.pod.agent import keeper
+from rayservice.pod.agent import watchdog
 from tests.unit.local_server import serving
 
 CONFIG = {"applications": [{"import_path": "fruit:app"}]}
@@ -16,33 +16,33 @@ def applications(status, starting=None):
     return {"fruit": {"status": status, "deployments": {"Stand": deployment}}}
 
 
-def sick_for(*observations):
+def unhealthy_for(*observations):
     """After one observation every ten seconds."""
     clock = SimpleNamespace(now=0)
-    sickness = keeper.Sickness(lambda: clock.now)
+    health = watchdog.HealthTracker(lambda: clock.now)
     for observation in observations:
-        sickness.observe(observation)
+        health.observe(observation)
         clock.now += 10
-    return {part: seconds for part, seconds in sickness.report()["sickFor"].items() if seconds is not None}
+    return {part: seconds for part, seconds in health.report()["sickFor"].items() if seconds is not None}
 
 
-WELL, SICK = applications("RUNNING"), applications("UNHEALTHY")
+HEALTHY, UNHEALTHY = applications("RUNNING"), applications("UNHEALTHY")
 HISTORIES = {
     "a slow start": ([None, None, {}, applications("DEPLOYING", "a"), applications("DEPLOYING", "a")], {}),
-    "sick": ([WELL, SICK, SICK], {"applications": 20}),
-    "well in between": ([SICK, WELL, SICK], {"applications": 10}),
-    "a slow first replacement": ([WELL, applications("UNHEALTHY", "a"), applications("UNHEALTHY", "a")], {}),
+    "unhealthy": ([HEALTHY, UNHEALTHY, UNHEALTHY], {"applications": 20}),
+    "healthy in between": ([UNHEALTHY, HEALTHY, UNHEALTHY], {"applications": 10}),
+    "a slow first replacement": ([HEALTHY, applications("UNHEALTHY", "a"), applications("UNHEALTHY", "a")], {}),
     "a second replacement": ([applications("UNHEALTHY", "a"), applications("UNHEALTHY", "b")], {"applications": 10}),
-    "a later first replacement": ([applications("UNHEALTHY", "a"), WELL, applications("UNHEALTHY", "b")], {}),
+    "a later first replacement": ([applications("UNHEALTHY", "a"), HEALTHY, applications("UNHEALTHY", "b")], {}),
     "failed for good": ([applications("DEPLOY_FAILED", "a")], {"applications": 10}),
-    "the dashboard is down": ([SICK, None, None], {"dashboard": 20}),
-    "the dashboard is back": ([WELL, None, WELL], {}),
+    "the dashboard is down": ([UNHEALTHY, None, None], {"dashboard": 20}),
+    "the dashboard is back": ([HEALTHY, None, HEALTHY], {}),
 }
 
 
 @pytest.mark.parametrize(("observations", "expected"), HISTORIES.values(), ids=HISTORIES)
-def test_slow_is_not_sick(observations, expected):
-    assert sick_for(*observations) == expected
+def test_slow_is_not_unhealthy(observations, expected):
+    assert unhealthy_for(*observations) == expected
 
 
 class RoundEnded(Exception):
@@ -60,10 +60,10 @@ def one_round(new_files, monkeypatch):
         with serving(lambda request: (status, {"applications": found})) as dashboard:
             monkeypatch.setenv(protocol.DASHBOARD_PORT_VARIABLE, str(dashboard.port))
             with pytest.raises(RoundEnded):
-                keeper.keep(new_files(json.dumps({"version": 1, "serve": last_good})), keeper.Sickness())
+                watchdog.watch(new_files(json.dumps({"version": 1, "serve": last_good})), watchdog.HealthTracker())
         return dashboard.requests
 
-    monkeypatch.setattr(keeper, "time", SimpleNamespace(sleep=end))
+    monkeypatch.setattr(watchdog, "time", SimpleNamespace(sleep=end))
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", "token\n")
     return run
@@ -77,7 +77,7 @@ def test_an_empty_serve_gets_the_last_good_config(one_round):
 
 @pytest.mark.parametrize(
     ("last_good", "status", "found", "methods"),
-    [(None, 200, {}, []), (CONFIG, 200, SICK, ["GET"]), (CONFIG, 503, {}, ["GET"])],
+    [(None, 200, {}, []), (CONFIG, 200, UNHEALTHY, ["GET"]), (CONFIG, 503, {}, ["GET"])],
     ids=["before the gate", "not empty", "no answer"],
 )
 def test_serve_is_otherwise_left_alone(one_round, last_good, status, found, methods):

@@ -1,4 +1,4 @@
-"""Runs on the head: gives an empty Serve its last good config, and times how long the cluster has been sick."""
+"""The head's watchdog: restores the last good config to an empty Serve, and tracks Serve's health."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from .. import protocol
 from ..files import PodFiles
 
 _APPLICATIONS = "/api/serve/applications/"
-_SICK = ("UNHEALTHY", "DEPLOY_FAILED")
+_UNHEALTHY = ("UNHEALTHY", "DEPLOY_FAILED")
 _RESTING_PERIOD = 5
 
 
-class Sickness:
-    """Slow is not sick: neither a start, a scale-up nor the first replacement of a lost replica counts."""
+class HealthTracker:
+    """Times how long Serve has been unhealthy. A start, a scale-up and a replica's first replacement do not count."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -36,9 +36,11 @@ class Sickness:
                 self._dashboard_since = self._clock()
             return
         self._dashboard_was_up, self._dashboard_since = True, None
-        sick = {name: application for name, application in applications.items() if application["status"] in _SICK}
-        self._first_replacements = {key: ids for key, ids in self._first_replacements.items() if key[0] in sick}
-        healing = [self._is_healing(name, application) for name, application in sick.items()]
+        unhealthy = {
+            name: application for name, application in applications.items() if application["status"] in _UNHEALTHY
+        }
+        self._first_replacements = {key: ids for key, ids in self._first_replacements.items() if key[0] in unhealthy}
+        healing = [self._is_healing(name, application) for name, application in unhealthy.items()]
         if all(healing):
             self._applications_since = None
         elif self._applications_since is None:
@@ -47,7 +49,7 @@ class Sickness:
     def _is_healing(self, name: str, application: dict[str, Any]) -> bool:
         verdicts = []
         for deployment_name, deployment in application["deployments"].items():
-            if deployment["status"] in _SICK:
+            if deployment["status"] in _UNHEALTHY:
                 starting = {item["replica_id"] for item in deployment["replicas"] if item["state"] == "STARTING"}
                 first = self._first_replacements.setdefault((name, deployment_name), set())
                 if not first:
@@ -60,7 +62,7 @@ class Sickness:
         return {"sickFor": {part: None if began is None else self._clock() - began for part, began in since.items()}}
 
 
-def keep(files: PodFiles, sickness: Sickness) -> None:
+def watch(files: PodFiles, health: HealthTracker) -> None:
     """Until a generation has passed the gate it has no last good config, and the deployer alone talks to Serve."""
     while True:
         config = files.runtime()["serve"]
@@ -68,7 +70,7 @@ def keep(files: PodFiles, sickness: Sickness) -> None:
         if config:
             answer = _call("GET", None, timeout=10)
             applications = None if answer is None else json.loads(answer)["applications"]
-            sickness.observe(applications)
+            health.observe(applications)
             if applications == {}:
                 print("rayservice: Serve is empty; applying the last good config", flush=True)
                 _call("PUT", json.dumps(config), timeout=90)
