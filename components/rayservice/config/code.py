@@ -13,7 +13,7 @@ from rayservice.model.resolved import Code
 MAX_PACKED_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
 MAX_UNPACKED_BYTES = 16 * 2**20
 MAX_FILES = 5000
-_LEFT_OUT = {"__pycache__", "venv", "node_modules"}
+_EXCLUDED = {"__pycache__", "venv", "node_modules"}
 _TOO_BIG = "Put the code in the image, or name an archive in the application's runtime_env.working_dir"
 
 
@@ -42,14 +42,14 @@ def read_code(folder: Path) -> Code:
     return Code(digest.hexdigest(), packed.getvalue())
 
 
-def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def _files(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
     real = folder.resolve()
-    if real in above:
+    if real in ancestors:
         raise ValueError(f"the link {folder} leads back to a folder that holds it. Remove the link")
     for path in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if path.name.startswith(".") or path.name in _LEFT_OUT or path.suffix == ".pyc":
+        if path.name.startswith(".") or path.name in _EXCLUDED or path.suffix == ".pyc":
             continue
         if path.is_dir():
-            yield from _files(path, (*above, real))
+            yield from _files(path, (*ancestors, real))
         elif path.is_file():
             yield path

@@ -79,19 +79,19 @@ def parse_yaml(text: str) -> Any:
     document = parse_document(text)
     for problem in document.duplicates:
         raise YamlError(f"{dotted(problem.path)}: {problem.message}", document.line_of(problem.path))
-    return settled(document.data)
+    return resolve_unquoted(document.data)
 
 
 def read_yaml(path: Path) -> Any:
     return parse_yaml(read_text(path))
 
 
-def settled(value: Any, words_are_text: bool = False) -> Any:
+def resolve_unquoted(value: Any, words_are_text: bool = False) -> Any:
     """A copy with no `Unquoted` in it."""
     if isinstance(value, dict):
-        return {key: settled(item, words_are_text) for key, item in value.items()}
+        return {key: resolve_unquoted(item, words_are_text) for key, item in value.items()}
     if isinstance(value, list):
-        return [settled(item, words_are_text) for item in value]
+        return [resolve_unquoted(item, words_are_text) for item in value]
     if isinstance(value, Unquoted):
         return value.text if words_are_text and value.is_word else value.value
     return value

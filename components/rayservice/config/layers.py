@@ -32,7 +32,9 @@ def written_layer(raw: Any, prefix: KeyPath) -> Layer:
     written = plain_data(raw, prefix)
     if not isinstance(written, dict):
         raise ConfigError([Problem(prefix, "expected a mapping with keys such as image and serve")])
-    return Layer(in_camel_case(written), lambda found: replace(found, path=(*prefix, *_respelt(written, found.path))))
+    return Layer(
+        in_camel_case(written), lambda found: replace(found, path=(*prefix, *_as_written(written, found.path)))
+    )
 
 
 def plain_data(raw: Any, prefix: KeyPath) -> Any:
@@ -66,7 +68,7 @@ def merge_layers(layers: Sequence[Layer]) -> Document:
 
 def layer_of(path: KeyPath, layers: Sequence[Layer]) -> Layer:
     """The uppermost of those that hold most of the path."""
-    return max(reversed(layers), key=lambda layer: sum(1 for _ in _steps(layer.data, path)))
+    return max(reversed(layers), key=lambda layer: sum(1 for _ in _existing_prefix(layer.data, path)))
 
 
 class _LayerRules(MergeRules):
@@ -95,7 +97,7 @@ def _are_keyed(items: Any, key: str) -> bool:
     return len({item[key] for item in items if isinstance(item.get(key), str | int | float)}) == len(items)
 
 
-def _steps(data: Any, path: KeyPath) -> Iterator[str | int]:
+def _existing_prefix(data: Any, path: KeyPath) -> Iterator[str | int]:
     """As much of a path as the data holds, in the data's spelling."""
     for part in path:
         if isinstance(data, dict):
@@ -108,6 +110,6 @@ def _steps(data: Any, path: KeyPath) -> Iterator[str | int]:
         data = data[part]
 
 
-def _respelt(written: Document, path: KeyPath) -> KeyPath:
-    held = tuple(_steps(written, path))
-    return (*held, *path[len(held) :])
+def _as_written(written: Document, path: KeyPath) -> KeyPath:
+    present = tuple(_existing_prefix(written, path))
+    return (*present, *path[len(present) :])

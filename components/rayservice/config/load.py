@@ -91,13 +91,15 @@ class _Loader:
         walk = config_walk(newest_of(version, image), allowed)
         data = walk.conform(data, ROOT)
         found += walk.problems
-        if not data.get("serve") or (walk.left_out and not data["serve"].get("applications")):
+        if not data.get("serve") or (walk.unknown_paths and not data["serve"].get("applications")):
             data["serve"] = UNKNOWN_SERVE
         found += (problem.under(("serve",)) for problem in serve_problems(data["serve"]))
-        spec, mistakes, is_partial = build_spec(data, self._secrets)
-        found += (item for item in mistakes if not any(hole[: len(item.path)] == item.path for hole in walk.left_out))
+        spec, errors, is_partial = build_spec(data, self._secrets)
+        found += (
+            item for item in errors if not any(unknown[: len(item.path)] == item.path for unknown in walk.unknown_paths)
+        )
         service = ResolvedSpec(spec.name or name, spec, version, self._code(), self._secrets)
-        found += list(problems_of(service, tuple(found), bool(walk.left_out) or is_partial))
+        found += list(problems_of(service, tuple(found), bool(walk.unknown_paths) or is_partial))
         return service
 
     def problems(self) -> Iterator[Problem]:

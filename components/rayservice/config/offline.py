@@ -51,7 +51,7 @@ def _unreadable(path: Path, error: YamlError) -> Problem:
 
 def _convert(documents: Sequence[YamlDocument], path: Path) -> tuple[dict[str, Document], list[Problem]]:
     manifests, problems = manifests_in(documents, str(path))
-    is_whole = not has_errors(problems)
+    is_complete = not has_errors(problems)
     configs: dict[str, Document] = {}
     for manifest in manifests:
         conversion = convert(manifest.data)
@@ -63,7 +63,7 @@ def _convert(documents: Sequence[YamlDocument], path: Path) -> tuple[dict[str, D
             problems += load_layers("unnamed", [layer_from(manifest, conversion, lambda found: found)], Path()).warnings
         except ConfigError as error:
             problems += (*error.problems, *error.warnings)
-        if is_whole and not has_errors(conversion.problems) and not conversion.is_partial:
+        if is_complete and not has_errors(conversion.problems) and not conversion.is_partial:
             configs[str(name)] = conversion.config
     return configs, problems
 
@@ -72,7 +72,7 @@ def _check_stack(file: StackFile) -> tuple[list[str], list[Problem]]:
     def at(problem: Problem) -> Problem:
         return replace(problem, where=f"{file.path}:{file.document.line_of(problem.path)}")
 
-    problems = [*map(at, file.document.duplicates), *file.respelt_values()]
+    problems = [*map(at, file.document.duplicates), *file.rewrite_warnings()]
     for key in file.keys_set():
         if key not in (SERVICES, DEFAULTS) and (meant := closest(key, (SERVICES, DEFAULTS), 0.85)):
             problems.append(at(Problem(("config", key), f"unknown key. Did you mean {meant}?")))

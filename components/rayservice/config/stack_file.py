@@ -12,7 +12,7 @@ from rayservice.model.fields import as_text
 from rayservice.model.secrets import Secret
 from rayservice.model.unknown import UNKNOWN
 
-from .documents import YamlDocument, YamlError, parse_document, read_text, settled
+from .documents import YamlDocument, YamlError, parse_document, read_text, resolve_unquoted
 from .unquoted import Unquoted
 
 SERVICES = "rayservice:services"
@@ -58,7 +58,7 @@ class StackFile:
         found = self._find(key)
         if found is None:
             return None
-        value = settled(found[2], words_are_text=True)
+        value = resolve_unquoted(found[2], words_are_text=True)
         if isinstance(value, str):  # `pulumi config set` without --path stores JSON as text.
             with suppress(ValueError, RecursionError):
                 return json.loads(value)
@@ -75,11 +75,11 @@ class StackFile:
         file, start, _ = found
         return replace(problem, where=f"{file.path}:{file.document.line_of((*start, *problem.path[1:]))}")
 
-    def respelt_values(self) -> Iterator[Problem]:
+    def rewrite_warnings(self) -> Iterator[Problem]:
         """Pulumi hands the program 1.1 for an unquoted 1.10, and only the file shows that."""
         for key in (SERVICES, DEFAULTS):
             if found := self._find(key):
-                yield from map(self.with_line, _respelt(found[2], (key,)))
+                yield from map(self.with_line, _rewrite_warnings(found[2], (key,)))
 
     def _find(self, key: str) -> "tuple[StackFile, KeyPath, Any] | None":
         for file in (self, self.project) if self.project else (self,):
@@ -104,10 +104,10 @@ def _without_ciphertext(value: Any) -> Any:
     return [_without_ciphertext(item) for item in value] if isinstance(value, list) else value
 
 
-def _respelt(value: Any, path: KeyPath) -> Iterator[Problem]:
+def _rewrite_warnings(value: Any, path: KeyPath) -> Iterator[Problem]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _respelt(item, (*path, key))
+            yield from _rewrite_warnings(item, (*path, key))
     elif isinstance(value, Unquoted) and isinstance(value.value, str):
         yield warning(path, "Pulumi rewrites an unquoted date, with a time and a zone. Quote it to keep it as typed")
     elif isinstance(value, Unquoted) and not value.is_word and not _HOLD_TEXT.isdisjoint(path[-3:-1]):

@@ -12,7 +12,7 @@ from rayservice.model.unknown import UNKNOWN
 from .layers import Layer, layer_of, merge_layers
 from .schema.config import in_camel_case
 
-_OF_THE_SERVICE = ("name", "namespace", "ingress", "dashboard", "recovery", "suspend")
+_SHARED_KEYS = ("name", "namespace", "ingress", "dashboard", "recovery", "suspend")
 
 
 def standby_layers(given: Sequence[Layer], own: Sequence[Layer], problems: list[Problem]) -> Sequence[Layer]:
@@ -26,25 +26,25 @@ def standby_layers(given: Sequence[Layer], own: Sequence[Layer], problems: list[
     if not isinstance(written, dict):
         return []
     data = in_camel_case(written)
-    problems += (place(problem.under(("standby",))) for problem in _mistakes(reveal(data), reveal(main)))
-    release = {key: value for key, value in data.items() if key not in (*_OF_THE_SERVICE, "service", "inherit")}
+    problems += (place(problem.under(("standby",))) for problem in _problems(reveal(data), reveal(main)))
+    release = {key: value for key, value in data.items() if key not in (*_SHARED_KEYS, "service", "inherit")}
     if isinstance(data.get("service"), dict) and "excludeHead" in data["service"]:
         release["service"] = {"excludeHead": data["service"]["excludeHead"]}
     top = Layer(release, lambda problem: place(problem.under(("standby",))))
     if reveal(data.get("inherit")) is not False:
         return [*own, top]
-    shared = Layer({key: main[key] for key in _OF_THE_SERVICE if key in main}, given[-1].place)
+    shared = Layer({key: main[key] for key in _SHARED_KEYS if key in main}, given[-1].place)
     return [*given[:-1], shared, top]
 
 
 def as_standby(standby: ResolvedSpec, main: ResolvedSpec) -> ResolvedSpec:
     """What belongs to the service and not to a release is the main config's, so that the two can be swapped whole."""
-    shared = {key: getattr(main.spec, key) for key in _OF_THE_SERVICE}
+    shared = {key: getattr(main.spec, key) for key in _SHARED_KEYS}
     service = main.spec.service.model_copy(update={"exclude_head": standby.spec.service.exclude_head})
     return replace(standby, name=main.name, spec=standby.spec.model_copy(update={**shared, "service": service}))
 
 
-def _mistakes(standby: Document, main: Document) -> Iterator[Problem]:
+def _problems(standby: Document, main: Document) -> Iterator[Problem]:
     if standby.get("inherit") not in (None, True, False, UNKNOWN):
         yield Problem(("inherit",), "expected true or false")
     if standby.get("standby") is not None:

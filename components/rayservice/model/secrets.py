@@ -10,8 +10,8 @@ from .errors import KeyPath
 
 HIDDEN = "[secret]"
 # Shorter text turns up by chance, and hiding it would both garble a message and give the value away.
-_SHORTEST_HIDDEN = 4
-_SHORTEST_HIDDEN_LINE = 16
+_MIN_HIDDEN_LENGTH = 4
+_MIN_HIDDEN_LINE_LENGTH = 16
 _SENSITIVE_IN_SERVE = {"user_config", "args", "runtime_env", "ssl_keyfile_password"}
 _SENSITIVE_KEY = re.compile(r"(password|token|api[-_]?key)$", re.IGNORECASE)
 
@@ -73,9 +73,9 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     """Hides each secret, also where JSON or Python has escaped it, or its lines have been indented or cut."""
     secrets = list(secrets)
     lines = (line.strip() for value in secrets for line in value.splitlines())
-    secrets += [line for line in lines if len(line) >= _SHORTEST_HIDDEN_LINE]
+    secrets += [line for line in lines if len(line) >= _MIN_HIDDEN_LINE_LENGTH]
     spellings = {form for value in secrets for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1])}
     for spelling in sorted(spellings, key=len, reverse=True):
-        if len(spelling) >= _SHORTEST_HIDDEN:
+        if len(spelling) >= _MIN_HIDDEN_LENGTH:
             text = text.replace(spelling, HIDDEN)
     return text

@@ -16,16 +16,16 @@ def _offers_cpu(group: Group) -> bool:
     return group.runs_replicas if given is None else given != "0"
 
 
-def _least_replicas(deployment: Document) -> int:
+def _min_replicas(deployment: Document) -> int:
     count = deployment.get("num_replicas")
     return count if isinstance(count, int) else int((deployment.get("autoscaling_config") or {}).get("min_replicas", 1))
 
 
 def _redundant(subject: Subject, settings: Settings) -> Iterator[str]:
-    least = int(settings["replicas"])
+    minimum = int(settings["replicas"])
     pods = sum(group.replicas.min for group in subject.service.groups if not group.is_head or _offers_cpu(group))
-    if pods < least:
-        yield f"replicas can run on {pods} of the pods, not on {least}"
+    if pods < minimum:
+        yield f"replicas can run on {pods} of the pods, not on {minimum}"
     for application in subject.service.spec.serve["applications"]:
         name = application_name(application)
         if name in settings["exemptApplications"] or subject.service.spec.serve == UNKNOWN_SERVE:
@@ -33,8 +33,8 @@ def _redundant(subject: Subject, settings: Settings) -> Iterator[str]:
         if not application.get("deployments"):
             yield f"application {name} lists no deployments, so the config does not tell their replicas"
         for deployment in application.get("deployments", []):
-            if _least_replicas(deployment) < least:
-                yield f"deployment {deployment['name']} of {name} may have fewer than {least} replicas"
+            if _min_replicas(deployment) < minimum:
+                yield f"deployment {deployment['name']} of {name} may have fewer than {minimum} replicas"
 
 
 def _idle_head(subject: Subject, _: Settings) -> Iterator[str]:
@@ -43,11 +43,11 @@ def _idle_head(subject: Subject, _: Settings) -> Iterator[str]:
 
 
 def _verified(subject: Subject, settings: Settings) -> Iterator[str]:
-    rollout, least = subject.service.spec.rollout, parse_duration(settings["minBake"])
+    rollout, minimum = subject.service.spec.rollout, parse_duration(settings["minBake"])
     if not any(check.path for check in rollout.checks):
         yield "rollout.checks has no request with a path, and only those run before a release gets traffic"
-    if rollout.bake < least:
-        yield f"rollout.bake is {format_duration(rollout.bake)}, and the least is {format_duration(least)}"
+    if rollout.bake < minimum:
+        yield f"rollout.bake is {format_duration(rollout.bake)}, and the least is {format_duration(minimum)}"
 
 
 def _reversible(subject: Subject, _: Settings) -> Iterator[str]:

@@ -38,8 +38,8 @@ def _requests(container: Document) -> dict[str, Decimal]:
 def _pod_request(pod: Document, resource: str) -> Decimal:
     """An init container that always restarts is a sidecar. The others run one at a time, before the rest."""
     first = pod.get("initContainers", [])
-    lasting = [*pod["containers"], *(item for item in first if item.get("restartPolicy") == "Always")]
-    together = sum((_requests(container)[resource] for container in lasting), Decimal())
+    long_running = [*pod["containers"], *(item for item in first if item.get("restartPolicy") == "Always")]
+    together = sum((_requests(container)[resource] for container in long_running), Decimal())
     return max([together, _requests(pod)[resource], *(_requests(container)[resource] for container in first)])
 
 
@@ -47,21 +47,21 @@ def _within_budget(subject: Subject, settings: Settings) -> Iterator[str]:
     service, standby = subject.service, subject.standby.service.groups if subject.standby else ()
     for resource in (resource for resource in _BUDGETS if settings[resource] is not None):
         at_rest = _request(resource, ((group, group.replicas.max) for group in (*service.groups, *standby)))
-        extra = _request(resource, ((group, _more_in_an_update(service, group)) for group in service.groups))
+        extra = _request(resource, ((group, _surge_pods(service, group)) for group in service.groups))
         scalers = [_of_scaler(resource, item.service) for item in (subject, subject.standby) if item]
         at_rest += sum(scalers)
-        extra += scalers[0] * _more_in_an_update(service, service.groups[0])
+        extra += scalers[0] * _surge_pods(service, service.groups[0])
         budget = parse_quantity(settings[resource])
         if at_rest + extra > budget:
-            peak, rest, most = (_shown(resource, amount) for amount in (at_rest + extra, at_rest, budget))
-            yield f"{resource} peaks at {peak} during an update ({rest} at rest), and the budget is {most}"
+            peak, rest, allowed = (_shown(resource, amount) for amount in (at_rest + extra, at_rest, budget))
+            yield f"{resource} peaks at {peak} during an update ({rest} at rest), and the budget is {allowed}"
 
 
 def _request(resource: str, pods: Iterable[tuple[Group, int]]) -> Decimal:
     return sum((_pod_request(group.pod()["spec"], resource) * count for group, count in pods), Decimal())
 
 
-def _more_in_an_update(service: ResolvedSpec, group: Group) -> int:
+def _surge_pods(service: ResolvedSpec, group: Group) -> int:
     rollout, size = service.spec.rollout, group.replicas.max
     return {"recreate": 0, "rolling": min(size, surge_of(rollout.max_surge, size))}.get(rollout.strategy, size)
 

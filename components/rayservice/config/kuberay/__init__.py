@@ -15,7 +15,7 @@ from rayservice.model.unknown import UNKNOWN
 from .conversion import Conversion
 from .convert import convert
 from .files import Manifest, manifests_in
-from .overrides import make_way
+from .overrides import remove_overridden
 
 _NOT_KNOWN = {"image": UNKNOWN, "serve": UNKNOWN}
 
@@ -39,7 +39,7 @@ def manifest_layer(name: str, own: Layer, folder: Path) -> tuple[Layer, list[Pro
     secrets = {path: value for path, value in secret_leaves(given) if isinstance(value, str)}
     allowed = reveal(own.data.get("allowKeys"))
     conversion = convert(manifest.data, allowed if isinstance(allowed, list) else [])
-    make_way(conversion.config, own.data)
+    remove_overridden(conversion.config, own.data)
     problems += (manifest.locate(_shown(problem, secrets)) for problem in conversion.problems)
     layer = layer_from(manifest, conversion, place)
     if secrets:

@@ -51,7 +51,7 @@ def convert(manifest: Any, allowed: Collection[str] = ()) -> Conversion:
     hints = dict.fromkeys(kubernetes.TABLE, "If your Kubernetes has it, list it in allowKeys.")
     walk = Walk(TABLE, allowed=allowed, hints=hints)
     checked = walk.conform(manifest, ROOT) or {}
-    result = Conversion(problems=walk.problems, is_partial=bool(walk.left_out))
+    result = Conversion(problems=walk.problems, is_partial=bool(walk.unknown_paths))
     if result.is_partial:
         return result
     if checked.get("kind", KIND) not in (KIND, UNKNOWN):

@@ -59,13 +59,13 @@ def _head(result: Conversion, head: Document, flags: dict[str, str], has_workers
 
 
 def _replicas(result: Conversion, group: Document, path: KeyPath, origin: KeyPath, autoscales: bool) -> None:
-    least, most = group.get("minReplicas", 0), group.get("maxReplicas", _UNBOUNDED)
-    if least > most:
-        result.refuse((*origin, "minReplicas"), "is above maxReplicas. Lower it, or raise that", least)
-    count = 0 if group.get("suspend") else min(max(group.get("replicas", 0), least), most)
-    ranges = autoscales and least < most and not group.get("suspend")
-    result.set((*path, "replicas"), {"min": least, "max": most} if ranges else count, (*origin, "replicas"))
-    if ranges and count > least:
+    minimum, maximum = group.get("minReplicas", 0), group.get("maxReplicas", _UNBOUNDED)
+    if minimum > maximum:
+        result.refuse((*origin, "minReplicas"), "is above maxReplicas. Lower it, or raise that", minimum)
+    count = 0 if group.get("suspend") else min(max(group.get("replicas", 0), minimum), maximum)
+    ranges = autoscales and minimum < maximum and not group.get("suspend")
+    result.set((*path, "replicas"), {"min": minimum, "max": maximum} if ranges else count, (*origin, "replicas"))
+    if ranges and count > minimum:
         message = "a first deployment starts at minReplicas, and an update at the live size. Remove it"
         result.warn((*origin, "replicas"), message)
     if group.get("numOfHosts", 1) != 1:

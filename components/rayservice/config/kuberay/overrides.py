@@ -10,7 +10,7 @@ from .parts import ray_container_of
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": GPU, "tpu": TPU}
 
 
-def make_way(converted: Document, own: Document) -> None:
+def remove_overridden(converted: Document, own: Document) -> None:
     """A group outranks the service, and a template the short keys, so those parts of `converted` are taken out."""
     pairs = [(converted.get("head", {}), _mapping(own, "head"))]
     pairs += [(group, _mapping(_mapping(own, "workers"), name)) for name, group in converted.get("workers", {}).items()]

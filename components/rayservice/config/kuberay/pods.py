@@ -46,7 +46,7 @@ def convert_pod(result: Conversion, group: Document, path: KeyPath, origin: KeyP
     _variables(result, container, path, place)
     result.set((*path, "envFrom"), container.pop("envFrom", None), (*place, "envFrom"))
     _ports(result, container, path, origin)
-    _what_the_agent_does(result, template["spec"], origin)
+    _remove_lifecycle_settings(result, template["spec"], origin)
     _metadata(result, template, group.get("labels", {}), (*origin, "template", "metadata"))
     for section in (*template["spec"]["containers"], *template["spec"].get("initContainers", []), template["spec"]):
         _drop_empty(section)
@@ -154,7 +154,7 @@ def _ports(result: Conversion, container: Document, path: KeyPath, origin: KeyPa
         container["ports"].append(port)
 
 
-def _what_the_agent_does(result: Conversion, spec: Document, origin: KeyPath) -> None:
+def _remove_lifecycle_settings(result: Conversion, spec: Document, origin: KeyPath) -> None:
     container, place = spec["containers"][0], (*origin, *CONTAINER)
     if _ONLY_STARTS_RAY.fullmatch(" ".join([*container.get("command", []), *container.get("args", [])]).strip()):
         result.warn((*place, "command"), "only starts Ray, which our agent does, and is left out. Remove it")

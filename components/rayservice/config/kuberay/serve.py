@@ -56,27 +56,27 @@ def _parsed(result: Conversion, text: Any, origin: KeyPath) -> Any:
 
 def _one_application(result: Conversion, old: Document) -> Document:
     port, deployments = old.pop("port", None), old.pop("deployments", [])
-    application = _in_serves_words(result, old, _APPLICATION, _V1)
+    application = _with_serve_keys(result, old, _APPLICATION, _V1)
     for index, deployment in enumerate(deployments):
         origin = (*_V1, "deployments", index)
         if route := deployment.pop("routePrefix", None):
             result.origins[*_APPLICATION, "route_prefix"] = (*origin, "routePrefix")
             if application.setdefault("route_prefix", route) != route:
                 result.refuse((*origin, "routePrefix"), "an application has one route. Keep only the ingress's")
-        options = _in_serves_words(result, deployment, (*_APPLICATION, "deployments", index), origin)
+        options = _with_serve_keys(result, deployment, (*_APPLICATION, "deployments", index), origin)
         application.setdefault("deployments", []).append(options)
     result.origins["serve", "http_options"] = _V1
     return {"applications": [application], **({"http_options": {"port": port}} if port else {})}
 
 
-def _in_serves_words(result: Conversion, section: Document, path: KeyPath, origin: KeyPath) -> Document:
+def _with_serve_keys(result: Conversion, section: Document, path: KeyPath, origin: KeyPath) -> Document:
     result.origins[path] = origin
     converted = {}
     for key, value in section.items():
         name = _RENAMED.get(key, to_snake(key))
         result.origins[*path, name] = (*origin, key)
         if key == "rayActorOptions":
-            value = _in_serves_words(result, value, (*path, name), (*origin, key))
+            value = _with_serve_keys(result, value, (*path, name), (*origin, key))
         elif key in _YAML_TEXT:
             value = _parsed(result, value, (*origin, key))
         if (

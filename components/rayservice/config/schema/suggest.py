@@ -9,7 +9,7 @@ from . import Table, bare
 
 # In steps between structures. The same key this near is likelier to be meant than a similar one in the same place.
 _NEAR = 2
-_FARTHEST = 3
+_MAX_DISTANCE = 3
 
 
 def closest(key: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -18,10 +18,10 @@ def closest(key: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return by_letters[close[0]] if close else None
 
 
-def suggestion(key: str, table: Table, above: Sequence[tuple[KeyPath, str]]) -> str | None:
+def suggestion(key: str, table: Table, ancestors: Sequence[tuple[KeyPath, str]]) -> str | None:
     """`above` has the path and name of each structure around the key, the innermost last."""
-    siblings = table[above[-1][1]]
-    distance, place = _elsewhere(key, table, above)
+    siblings = table[ancestors[-1][1]]
+    distance, place = _elsewhere(key, table, ancestors)
     meant = (distance > _NEAR and closest(key, siblings, 0.8)) or place or closest(key, siblings)
     return meant and f"Did you mean {meant}?"
 
@@ -30,14 +30,14 @@ def _letters(key: str) -> str:
     return key.lower().replace("_", "").replace("-", "")
 
 
-def _elsewhere(key: str, table: Table, above: Sequence[tuple[KeyPath, str]]) -> tuple[int, str | None]:
+def _elsewhere(key: str, table: Table, ancestors: Sequence[tuple[KeyPath, str]]) -> tuple[int, str | None]:
     """The nearest place that has this key, and how far it is."""
     places = [
         (up + len(route), f"{dotted(path)}.{'.'.join(route)}".lstrip(".") if up else ".".join(route))
-        for up, (path, name) in enumerate(reversed(above))
-        for route in _routes(key, table, name, _FARTHEST - up)
+        for up, (path, name) in enumerate(reversed(ancestors))
+        for route in _routes(key, table, name, _MAX_DISTANCE - up)
     ]
-    return min(places, key=lambda place: place[0], default=(_FARTHEST + 1, None))
+    return min(places, key=lambda place: place[0], default=(_MAX_DISTANCE + 1, None))
 
 
 def _routes(key: str, table: Table, name: str, steps: int) -> Iterator[tuple[str, ...]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rayservice.config.documents import settled
+from rayservice.config.documents import resolve_unquoted
 from rayservice.config.unquoted import Unquoted
 from rayservice.model.errors import KeyPath, Problem, warning
 from rayservice.model.fields import Document
@@ -17,8 +17,8 @@ from . import Table, bare
 from .scalars import ANY, MODEL, TEXTS, adapter, expectation
 from .suggest import suggestion
 
-_GONE: Any = object()
-_MOST_SUGGESTIONS = 50  # Each one searches the table.
+_OMITTED: Any = object()
+_MAX_SUGGESTIONS = 50  # Each one searches the table.
 
 Remarks = Mapping[tuple[str, str], Problem]
 """What to say of a key of a structure, in place of taking it. The problem's path is not used."""
@@ -41,14 +41,14 @@ class Walk:
     keep_invalid: bool = False
 
     problems: list[Problem] = field(default_factory=list)
-    left_out: list[KeyPath] = field(default_factory=list)
+    unknown_paths: list[KeyPath] = field(default_factory=list)
     """The values that a preview does not know, text aside."""
-    _above: list[tuple[KeyPath, str]] = field(default_factory=list)
+    _ancestors: list[tuple[KeyPath, str]] = field(default_factory=list)
 
     def conform(self, value: Any, kind: str, path: KeyPath = ()) -> Any:
         """A copy without what is invalid or unknown. None if nothing is left."""
         result = self._value(value, kind, path)
-        return None if result is _GONE else result
+        return None if result is _OMITTED else result
 
     def _value(self, value: Any, kind: str, path: KeyPath) -> Any:
         if kind == MODEL or (kind in self.short and not isinstance(value, dict)):
@@ -56,8 +56,8 @@ class Walk:
         if kind == ANY:
             return self._anything(value, path)
         if value == UNKNOWN and kind != "text":
-            self.left_out.append(path)
-            return _GONE
+            self.unknown_paths.append(path)
+            return _OMITTED
         if kind.startswith("["):
             if isinstance(value, list):
                 return self._items(value, kind[1:-1], path)
@@ -80,7 +80,7 @@ class Walk:
         for index, item in enumerate(value):
             count = len(self.problems)
             result = self._value(item, kind, (*path, index))
-            if result is not _GONE:
+            if result is not _OMITTED:
                 items.append(result)
             elif len(self.problems) > count and kind in self.table:
                 items.append({})  # Later messages must still name the right index.
@@ -88,53 +88,53 @@ class Walk:
 
     def _structure(self, value: Document, name: str, path: KeyPath) -> Any:
         kinds = self.table[name]
-        self._above.append((path, name))
+        self._ancestors.append((path, name))
         result = {}
         for key, item in value.items():
             if (name, key) in self.remarks and item is not None and key not in self.allowed:
                 remark = self.remarks[name, key]
                 self.problems.append(Problem((*path, key), remark.message, is_warning=remark.is_warning))
-                result[key] = settled(item) if self.keep_invalid else _GONE
+                result[key] = resolve_unquoted(item) if self.keep_invalid else _OMITTED
             elif key in kinds or (key == "$patch" and self._in_patch()):
                 result[key] = self._entry(key, item, kinds.get(key, ANY), path)
             elif (name, key) not in self.remarks or key in self.allowed:
                 result[key] = self._unknown(key, item, name, path)
-        self._above.pop()
+        self._ancestors.pop()
         for key in (key for key, kind in kinds.items() if kind.endswith("!")):
             if value.get(key) is None and value.get("$patch") != "replace":
                 self.problems.append(Problem((*path, key), "is required"))
-            elif value.get(key) == UNKNOWN and result[key] is _GONE:
-                return _GONE
+            elif value.get(key) == UNKNOWN and result[key] is _OMITTED:
+                return _OMITTED
         return _present(result)
 
     def _entry(self, key: str, value: Any, kind: str, path: KeyPath) -> Any:
         if key == "$patch" and self._in_patch():
             return self._value(value, "replace|delete", (*path, key))
         if value is None:
-            return None if kind.endswith("?") or self._in_patch() else _GONE
+            return None if kind.endswith("?") or self._in_patch() else _OMITTED
         return self._value(value, bare(kind), (*path, key))
 
     def _in_patch(self) -> bool:
-        return any(name in self.patches for _, name in self._above)
+        return any(name in self.patches for _, name in self._ancestors)
 
     def _unknown(self, key: str, value: Any, name: str, path: KeyPath) -> Any:
         path = (*path, key)
         if key in self.allowed and name in self.hints:
             return self._anything(value, path)
-        guess = suggestion(key, self.table, self._above) if len(self.problems) < _MOST_SUGGESTIONS else None
+        guess = suggestion(key, self.table, self._ancestors) if len(self.problems) < _MAX_SUGGESTIONS else None
         if name in self.newer:
             text = f"unknown to this release, and passed on because your Ray is newer. {guess or ''}"
             self.problems.append(warning(path, text.strip()))
             return self._anything(value, path)
         self.problems.append(Problem(path, f"unknown key. {guess or 'Remove it.'} {self.hints.get(name, '')}".strip()))
-        return settled(value) if self.keep_invalid else _GONE
+        return resolve_unquoted(value) if self.keep_invalid else _OMITTED
 
     def _anything(self, value: Any, path: KeyPath) -> Any:
         if isinstance(value, dict):
             return _present({key: self._anything(item, (*path, key)) for key, item in value.items()})
         if isinstance(value, list):
             items = (self._anything(item, (*path, index)) for index, item in enumerate(value))
-            return [item for item in items if item is not _GONE]
+            return [item for item in items if item is not _OMITTED]
         if isinstance(value, Unquoted):
             if value.is_word:
                 text = "read as a boolean, as Ray reads it. Write true or false, or quote it if it is text"
@@ -145,9 +145,9 @@ class Walk:
         return value
 
     def _invalid(self, path: KeyPath, message: str, value: Any) -> Any:
-        self.problems.append(Problem(path, message, settled(value)))
-        return settled(value) if self.keep_invalid else _GONE
+        self.problems.append(Problem(path, message, resolve_unquoted(value)))
+        return resolve_unquoted(value) if self.keep_invalid else _OMITTED
 
 
 def _present(document: Document) -> Document:
-    return {key: value for key, value in document.items() if value is not _GONE}
+    return {key: value for key, value in document.items() if value is not _OMITTED}

@@ -15,8 +15,8 @@ from .ingresses import ingress_problems
 from .pods import pod_problems
 from .routing import routing_problems, without_head_problems
 
-_SIZING = (("head",), ("workers",), ("template",), ("rayStartParams",))
-_FRONT_DOOR = (("service",), ("ingress",), ("rollout",), ("serve",))
+_SIZING_KEYS = (("head",), ("workers",), ("template",), ("rayStartParams",))
+_LOAD_BALANCER_KEYS = (("service",), ("ingress",), ("rollout",), ("serve",))
 
 
 def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: bool) -> Iterator[Problem]:
@@ -29,8 +29,8 @@ def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: b
     if is_partial or service.spec.serve == UNKNOWN_SERVE:
         return
     yield from routing_problems(service)
-    if not any(path[:1] in _FRONT_DOOR for path in errors):
+    if not any(path[:1] in _LOAD_BALANCER_KEYS for path in errors):
         yield from balancer_problems(service)
-    if not any(path[:1] in _SIZING or (len(path) == 1 and path[0] not in SECTIONS[ROOT]) for path in errors):
+    if not any(path[:1] in _SIZING_KEYS or (len(path) == 1 and path[0] not in SECTIONS[ROOT]) for path in errors):
         yield from without_head_problems(service)
         yield from capacity_problems(service)

@@ -25,14 +25,14 @@ _KEEP_ALIVE_MARGIN = 20
 _GOOGLE_KEEP_ALIVE = 600
 _NGINX_KEEP_ALIVE = _NGINX_READ_TIMEOUT = _ALB_IDLE_TIMEOUT = 60
 _DELAY = "deregistration_delay.timeout_seconds"
-_DEFAULT_DELAY, _LONGEST_DELAY = 300, 3600
+_DEFAULT_DELAY, _MAX_DELAY = 300, 3600
 
 
 def balancer_problems(service: ResolvedSpec) -> Iterator[Problem]:
     rules = {Kind.ALB: _alb, Kind.NLB: _nlb, Kind.GOOGLE: _google, Kind.NGINX: _nginx}
     for balancer in balancers_of(service.spec):
         yield from rules[balancer.kind](service, balancer)
-        yield from _too_quick(service, balancer)
+        yield from _lag_problems(service, balancer)
 
 
 def _alb(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
@@ -99,7 +99,7 @@ def _nginx(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
 def _deregistration(service: ResolvedSpec, balancer: Balancer, path: KeyPath, attributes: str) -> Iterator[Problem]:
     delay, wanted = _seconds(_attribute(attributes, _DELAY), _DEFAULT_DELAY), _drain_timeout(service)
     if delay is not None and delay < wanted:
-        fix = f"Set {_DELAY}={wanted}, or lower" if wanted <= _LONGEST_DELAY else f"AWS allows {_LONGEST_DELAY}s. Lower"
+        fix = f"Set {_DELAY}={wanted}, or lower" if wanted <= _MAX_DELAY else f"AWS allows {_MAX_DELAY}s. Lower"
         cut = f"{balancer.kind.value} cuts a pod's requests {delay}s after it leaves the Service"
         yield warning(path, f"{cut}, and the drain waits {wanted}s for them. {fix} rollout.drainTimeout")
 
@@ -114,7 +114,7 @@ def _keep_alive(service: ResolvedSpec, balancer: Balancer, idle: int | None) -> 
         )
 
 
-def _too_quick(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
+def _lag_problems(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
     name, lag = balancer.kind.value, balancer.lag
     # nginx swaps the old pods for the new ones in one step.
     if service.overlap < lag and balancer.kind != Kind.NGINX:

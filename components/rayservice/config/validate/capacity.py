@@ -19,7 +19,7 @@ from .places import path_of
 Amounts = dict[str, float]
 
 _OPTIONS = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
-_SLACK = 1e-6  # Ten replicas of 0.1 CPU fit one CPU.
+_TOLERANCE = 1e-6  # Ten replicas of 0.1 CPU fit one CPU.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Demand:
     bundles: list[Amounts]
     """What one replica needs. Each bundle must fit a pod."""
     replicas: int
-    most_replicas: int
+    max_replicas: int
     per_pod: float
     accelerator: str | None
 
@@ -47,13 +47,13 @@ def capacity_problems(service: ResolvedSpec) -> Iterator[Problem]:
     pools = [_Pool(_offer(group), group.replicas.max) for group in service.groups]
     placed, found = [], []
     for demand in _demands(service.spec.serve):
-        problems = list(_fit(demand, pools)) or list(_room(demand, pools))
+        problems = list(_fit(demand, pools)) or list(_replica_count(demand, pools))
         found += problems
         if not any(not problem.is_warning for problem in problems):
             placed.append(demand)
     yield from found
     yield from _totals(placed, pools)
-    yield from _unseen_by_the_scaler(service, placed)
+    yield from _scale_from_zero(service, placed)
     if not found and not any(pool.offer["CPU"] and pool.pods for pool in pools):
         fix = "Add workers, or set head.runReplicas"
         yield warning(("workers",), f"no pod offers a CPU, so only replicas with num_cpus: 0 can start. {fix}")
@@ -68,7 +68,7 @@ def _offer(group: Group) -> Amounts:
 
 
 def _demands(config: Document) -> Iterator[_Demand]:
-    share = config.get("target_capacity", 100) / 100
+    fraction = config.get("target_capacity", 100) / 100
     for outer, application in enumerate(config.get("applications", [])):
         for inner, deployment in enumerate(application.get("deployments", [])):
             options, scaling = deployment.get("ray_actor_options", {}), deployment.get("autoscaling_config") or {}
@@ -78,8 +78,8 @@ def _demands(config: Document) -> Iterator[_Demand]:
             yield _Demand(
                 ("serve", "applications", outer, "deployments", inner),
                 deployment.get("placement_group_bundles") or [{**options.get("resources", {}), **actor}],
-                int(replicas * share),
-                int(scaling.get("max_replicas", replicas) * share),
+                int(replicas * fraction),
+                int(scaling.get("max_replicas", replicas) * fraction),
                 deployment.get("max_replicas_per_node", math.inf),
                 options.get("accelerator_type"),
             )
@@ -88,7 +88,7 @@ def _demands(config: Document) -> Iterator[_Demand]:
 def _copies(bundle: Amounts, offer: Amounts) -> float:
     """How many times a bundle fits a pod. A custom resource that is not declared may be one that Ray detects."""
     times = min((offer.get(name, math.inf) / need for name, need in bundle.items() if need), default=math.inf)
-    return times if math.isinf(times) else math.floor(times + _SLACK)
+    return times if math.isinf(times) else math.floor(times + _TOLERANCE)
 
 
 def _fit(demand: _Demand, pools: list[_Pool]) -> Iterator[Problem]:
@@ -114,38 +114,42 @@ def _is_rays_own(resource: str) -> bool:
     return resource.startswith(("node:", "accelerator_type:", "TPU-"))
 
 
-def _room(demand: _Demand, pools: list[_Pool]) -> Iterator[Problem]:
+def _replica_count(demand: _Demand, pools: list[_Pool]) -> Iterator[Problem]:
     each = [min(demand.per_pod, _copies(demand.bundles[0], pool.offer)) for pool in pools]
-    most = sum(count * pool.pods for count, pool in zip(each, pools, strict=True) if pool.pods)
+    capacity = sum(count * pool.pods for count, pool in zip(each, pools, strict=True) if pool.pods)
     fix = "Add workers, or ask for less"
-    if demand.replicas > most:
-        yield Problem(demand.path, f"needs room for {demand.replicas} replicas, and the groups hold {most:g}. {fix}")
-    elif demand.most_replicas > most:
-        yield warning(demand.path, f"may scale to {demand.most_replicas} replicas, and the groups hold {most:g}. {fix}")
+    if demand.replicas > capacity:
+        yield Problem(
+            demand.path, f"needs room for {demand.replicas} replicas, and the groups hold {capacity:g}. {fix}"
+        )
+    elif demand.max_replicas > capacity:
+        yield warning(
+            demand.path, f"may scale to {demand.max_replicas} replicas, and the groups hold {capacity:g}. {fix}"
+        )
 
 
 def _totals(demands: list[_Demand], pools: list[_Pool]) -> Iterator[Problem]:
     for resource in _OPTIONS:
         need = sum(demand.of(resource) * demand.replicas for demand in demands)
-        most = sum(pool.offer[resource] * pool.pods for pool in pools if pool.pods)
-        if need > most + _SLACK:
+        capacity = sum(pool.offer[resource] * pool.pods for pool in pools if pool.pods)
+        if need > capacity + _TOLERANCE:
             message = f"together the replicas need {_listed({resource: need})}, and the groups offer"
-            message += f" {_listed({resource: most})}. Add workers, or ask for less"
+            message += f" {_listed({resource: capacity})}. Add workers, or ask for less"
             yield Problem(("serve", "applications"), message)
 
 
-def _unseen_by_the_scaler(service: ResolvedSpec, demands: list[_Demand]) -> Iterator[Problem]:
+def _scale_from_zero(service: ResolvedSpec, demands: list[_Demand]) -> Iterator[Problem]:
     """Until a group has a pod, the scaler knows only what the config says of it."""
-    asleep = [group for group in service.groups if group.replicas.min == 0 < group.replicas.max]
+    scaled_to_zero = [group for group in service.groups if group.replicas.min == 0 < group.replicas.max]
     bundles = [bundle for demand in demands for bundle in demand.bundles]
-    for group in asleep:
+    for group in scaled_to_zero:
         offer = _offer(group)
         for resource, key, assumed in (("CPU", "cpu", 1), ("memory", "memory", 0)):
             if math.isinf(offer[resource]) and any(bundle.get(resource, 0) > assumed for bundle in bundles):
                 message = f"with no {key} set, the group does not start from 0 for a replica that needs more than"
                 yield warning(path_of(group), f"{message} {_listed({resource: assumed})}. Set its {key}")
     declared = {name for group in service.groups for name in _offer(group)}
-    for demand in demands if any(_offer(group)["GPU"] for group in asleep) else ():
+    for demand in demands if any(_offer(group)["GPU"] for group in scaled_to_zero) else ():
         if demand.accelerator and (name := f"accelerator_type:{demand.accelerator}") not in declared:
             fix = f"Add {json.dumps({name: 1})} to the rayStartParams.resources of the group that has it"
             yield warning(demand.path, f"no group starts from 0 for this accelerator_type. {fix}")

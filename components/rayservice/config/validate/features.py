@@ -36,13 +36,13 @@ def feature_problems(service: ResolvedSpec) -> Iterator[Problem]:
         yield Problem(("faultTolerance", "rocksdb"), f"needs Ray {format_version(ROCKSDB)}. Upgrade, or use redis")
     if spec.dashboard.ingress and not service.has_auth:
         yield Problem(("dashboard", "ingress"), "an open dashboard runs anyone's code. Turn auth on, or remove this")
-    yield from _of_the_rollout(service)
+    yield from _rollout_problems(service)
     if HEAD_GROUP in spec.workers:
         yield Problem(("workers", HEAD_GROUP), "this is the name of the head's group. Choose another")
-    yield from _beyond_the_drain(service)
+    yield from _haproxy_problems(service)
 
 
-def _of_the_rollout(service: ResolvedSpec) -> Iterator[Problem]:
+def _rollout_problems(service: ResolvedSpec) -> Iterator[Problem]:
     spec, rollout = service.spec, service.spec.rollout
     if rollout.strategy == "rolling" and not spec.workers:
         message = "rolling moves workers over in steps, and there are none, so it is the same as blue-green"
@@ -55,7 +55,7 @@ def _of_the_rollout(service: ResolvedSpec) -> Iterator[Problem]:
             yield warning(("rollout", "checks", index, "url"), "it runs during the bake, which is 0s. Set rollout.bake")
 
 
-def _beyond_the_drain(service: ResolvedSpec) -> Iterator[Problem]:
+def _haproxy_problems(service: ResolvedSpec) -> Iterator[Problem]:
     for path, settings in all_settings(service.spec):
         if (switch := settings.env.get(_HAPROXY)) and switch.value != "0":
             message = "the drain does not see what HAProxy carries, so an update may lose requests. Remove this"

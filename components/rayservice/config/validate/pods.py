@@ -39,18 +39,18 @@ def pod_problems(service: ResolvedSpec, is_partial: bool) -> Iterator[Problem]:
         yield from (problem.under(path) for problem in _as_written(service, settings))
     for group in service.groups:
         templates = [(path, settings.template) for path, settings in settings_of(service.spec, group)]
-        yield from _whole(group.pod(), templates, is_partial)
+        yield from _merged_pod(group.pod(), templates, is_partial)
     if service.autoscales and _has_ray(service.groups[0].pod()):
         template = service.spec.autoscaler.template
         yield from (problem.under(SCALER) for problem in (*_template(template, _SCALERS_JOB), *_of_scaler(template)))
-        yield from _whole(scaler_pod(service), [(SCALER, template)], is_partial)
+        yield from _merged_pod(scaler_pod(service), [(SCALER, template)], is_partial)
 
 
 def _has_ray(pod: Document) -> bool:
     return any(item.get("name") == RAY_CONTAINER for item in (pod.get("spec") or {}).get("containers") or [])
 
 
-def _whole(pod: Document, templates: list[tuple[KeyPath, Document]], is_partial: bool) -> Iterator[Problem]:
+def _merged_pod(pod: Document, templates: list[tuple[KeyPath, Document]], is_partial: bool) -> Iterator[Problem]:
     """Takes the templates that the pod is made of, its own first."""
     if not _has_ray(pod):
         yield Problem((*templates[0][0], "template"), "expected a pod template that keeps the container named ray")

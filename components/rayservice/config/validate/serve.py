@@ -38,10 +38,10 @@ def serve_problems(config: Document) -> Iterator[Problem]:
     if bool(http.get("ssl_keyfile")) != bool(http.get("ssl_certfile")):
         yield Problem(("http_options",), "ssl_keyfile and ssl_certfile go together. Set both or neither")
     applications = config.get("applications", [])
-    whole = {index: item for index, item in enumerate(applications) if "import_path" in item}
-    yield from _repeated({i: application_name(item) for i, item in whole.items()}, ("applications",), "name")
+    complete = {index: item for index, item in enumerate(applications) if "import_path" in item}
+    yield from _repeated({i: application_name(item) for i, item in complete.items()}, ("applications",), "name")
     yield from _repeated(
-        {i: item.get("route_prefix", "/") for i, item in whole.items()}, ("applications",), "route_prefix"
+        {i: item.get("route_prefix", "/") for i, item in complete.items()}, ("applications",), "route_prefix"
     )
     for index, application in enumerate(applications):
         yield from (problem.under(("applications", index)) for problem in _application(application))
