@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    pass
+    from rayservice.clients.kube.client import KubeClient
 
 UNREACHABLE = 3
 NO_SUCH_SERVICE = 4
