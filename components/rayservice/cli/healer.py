@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from rayservice.model.errors import RayServiceError
 from rayservice.model.units import format_duration
-from rayservice.planner.deployed import NOT_HEALING
+from rayservice.planner.deployed import HEAL_REFUSED
 from rayservice.planner.fingerprint import fingerprint
 from rayservice.status.read import note_changes
 
@@ -83,7 +83,7 @@ class Healer:
         try:
             self._project.up(names, self._say)
         except PulumiFailed as failure:
-            if NOT_HEALING in str(failure):
+            if HEAL_REFUSED in str(failure):
                 raise
             rest = min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2 ** min(self._failures, 20))
             self._failures, self._resting_until = self._failures + 1, self._clock() + rest
@@ -92,8 +92,8 @@ class Healer:
         return Outcome.WELL, "Healed."
 
     def _stumble(self, error: Exception) -> tuple[Outcome, str]:
-        if refusals := [line for line in str(error).splitlines() if NOT_HEALING in line]:
-            return Outcome.REFUSED, "\n".join(f"Refused: {line}" for line in refusals)
+        if refusals := [line for line in str(error).splitlines() if HEAL_REFUSED in line]:
+            return Outcome.REFUSED, "\n".join(f"Refused: {line.replace(f'{HEAL_REFUSED} ', '')}" for line in refusals)
         self._judged = None
         if isinstance(error, Locked):
             return Outcome.LOCKED, "Another update holds the stack; waiting. If none is running, use `pulumi cancel`."

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rayservice.health.drift import DriftReason
 from rayservice.state import names
 
 _CHILD_TYPES = {
@@ -12,6 +13,8 @@ _CHILD_TYPES = {
     *(f"kubernetes:{'core/v1' if api == 'v1' else api}:{kind}" for kind, api in names.API_VERSIONS.items()),
 }
 _NO_CHANGE = ("same", "refresh", "read")
+# `keepFailed` may have left a release running for someone to look at, and Kubernetes restarts pods by itself.
+_NO_REASON_TO_RUN = (DriftReason.LEFT_RUNNING, DriftReason.NOT_SERVING)
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,9 @@ def judge(steps: Sequence[Step], components: Collection[str]) -> Verdict:
 
 
 def _needs(step: Step) -> Iterator[str]:
-    """To clear away a failed release is no reason to run: `keepFailed` may have kept it for someone to look at."""
     if step.type == names.ROLLOUT_TYPE:
-        own = f"Deployment/{step.inputs.get('generation')}-"
-        for repair in step.inputs.get("repairs") or ():
-            if not repair.startswith("Deployment/") or repair.startswith(own) or repair.endswith("was deleted"):
-                yield repair
+        found = zip(step.inputs.get("reasons") or (), step.inputs.get("repairs") or (), strict=True)
+        yield from (text for reason, text in found if reason not in _NO_REASON_TO_RUN)
     elif step.type.startswith("kubernetes:") and step.operation != "delete" and not _is_of_a_generation(step):
         yield str(step)
 

@@ -185,8 +185,8 @@ class _Children:
     ) -> KubernetesObject:
         options = pulumi.ResourceOptions(parent=self.component, depends_on=[*after, *self.inputs.sources]).merge(own)
         if f"{manifest['kind']}/{manifest['metadata']['name']}" in self.found.existing:
-            # Takes in an object that is adopted, or that a killed run left out of the state. For one that is in the
-            # state it does nothing, except that Pulumi then refuses to replace it, which would delete it first.
+            # Takes in an object that is adopted, or that the state has lost. For one that is in the state it does
+            # nothing, except that Pulumi then refuses to replace it, which would delete it first.
             options.import_ = f"{self.place.namespace}/{manifest['metadata']['name']}"
         return KubernetesObject(f"{self.name}-{ending}", manifest, _secrets_in_manifests(self.place.service), options)
 

@@ -18,7 +18,7 @@ from .target import Target
 
 ROLLOUT_KEYS = (
     *("format", "namespace", "service", "generation", "server", "connection"),
-    *("plan", "secrets", "repairs", "recovery", "deployed", "objects", "row"),
+    *("plan", "secrets", "repairs", "reasons", "recovery", "deployed", "objects", "row"),
 )
 """The Rollout is registered before their values are known."""
 
@@ -46,7 +46,8 @@ class Properties:
             **self._shared(self.component_urn, found.plan.generation, objects),
             "plan": UNKNOWN if has_unknowns else pulumi.Output.secret(plan) if is_secret else plan,
             "secrets": pulumi.Output.secret(service.secret_texts) if service.secret_texts else [],
-            "repairs": list(found.repairs),
+            "repairs": [item.text for item in found.drift],
+            "reasons": [item.reason.value for item in found.drift],
             "recovery": found.recovery,
             "deployed": UNKNOWN if has_unknowns else deployed.model_dump_json(by_alias=True, exclude_none=True),
         }

@@ -1,80 +1,116 @@
-"""What differs between the cluster and the plan, in words for the preview. Pure."""
+"""What differs between the cluster and the plan."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from rayservice.state import names
-from rayservice.state.observations import LiveGroup, LiveObject
+from rayservice.state.live import Live
 from rayservice.state.plan import Plan
 from rayservice.state.record import Phase, Record
+from rayservice.state.stored import TextEnum
+
+
+class DriftReason(TextEnum):
+    RECORD = "Record"
+    """The record is missing, or disagrees with the live objects."""
+    UNFINISHED = "Unfinished"
+    ROLE = "Role"
+    """Another generation is to serve, or to be the standby."""
+    DAMAGED = "Damaged"
+    """Only a new generation can correct it, since correcting it in place would restart pods."""
+    UNHEALTHY = "Unhealthy"
+    SERVE_CONFIG = "ServeConfig"
+    SIZE = "Size"
+    ROUTING = "Routing"
+    NOT_SERVING = "NotServing"
+    LEFT_RUNNING = "LeftRunning"
+    """A generation that has no role has pods, as with `keepFailed`."""
+    ORPHANED = "Orphaned"
 
 
 @dataclass(frozen=True)
-class Live:
-    record: Record = field(default_factory=Record)
-    objects: Sequence[LiveObject] = ()
-    groups: Sequence[LiveGroup] = ()
+class Drift:
+    reason: DriftReason
+    text: str
 
 
-def damage(live: Live, name: str) -> Iterator[str]:
-    """What only a new generation can mend, since mending it in place would restart pods."""
-    entry = live.record.generations[name]
+def damage(record: Record, live: Live, generation: str) -> Iterator[Drift]:
+    entry = record.generations[generation]
     for key in sorted(set(entry.objects) - {item.key for item in live.objects}):
-        yield f"{key} was deleted"
+        yield Drift(DriftReason.DAMAGED, f"{key} was deleted")
     for group in live.groups:
-        if group.generation == name and group.template != entry.templates.get(group.name):
-            yield f"the pod template of Deployment/{names.deployment_name(name, group.name)} was edited"
+        if group.generation == generation and group.template != entry.templates.get(group.name):
+            name = names.deployment_name(generation, group.name)
+            yield Drift(DriftReason.DAMAGED, f"the pod template of Deployment/{name} was edited")
 
 
-def repairs(live: Live, plan: Plan, service: str, shared: Collection[tuple[str, str]]) -> Iterator[str]:
-    record = live.record
+def of_service(
+    record: Record, live: Live, plan: Plan, service: str, shared: Collection[tuple[str, str]]
+) -> Iterator[Drift]:
+    """`shared` has the kind and name of each object that is the service's and no generation's."""
     if not record.generations:
-        yield "the service has no record"
+        yield Drift(DriftReason.RECORD, "the service has no record")
         return
-    active = None if plan.suspend else plan.generation
+    wanted = None if plan.suspend else plan.generation
     if record.phase != (Phase.SUSPENDED if plan.suspend else Phase.SETTLED):
-        yield f"the service was left {record.phase}"
-    if record.active != active or plan.generation not in record.generations:
-        yield f"{plan.generation} is to take over"
-    elif active:
-        yield from differences(live, plan)
+        yield Drift(DriftReason.UNFINISHED, f"the service was left {record.phase}")
+    if record.stable != wanted or plan.generation not in record.generations:
+        yield Drift(DriftReason.ROLE, f"{plan.generation} is to take over")
+    elif wanted:
+        yield from of_stable(record, live, plan)
     if record.standby != plan.standby_generation:
-        yield f"{plan.standby_generation or 'nothing'} is to be the standby"
+        yield Drift(DriftReason.ROLE, f"{plan.standby_generation or 'nothing'} is to be the standby")
     elif plan.standby:
-        yield from (f"standby: {text}" for text in differences(live, plan.standby))
+        yield from (Drift(item.reason, f"standby: {item.text}") for item in of_generation(record, live, plan.standby))
+    yield from _of_routing(record, live, plan, service, shared)
+    for group in live.groups:
+        if group.replicas and group.generation in record.generations.keys() - {wanted, plan.standby_generation}:
+            name = names.deployment_name(group.generation, group.name)
+            yield Drift(DriftReason.LEFT_RUNNING, f"Deployment/{name} has {group.replicas} pods, not 0")
+    for orphan in sorted(live.generations - record.generations.keys()):
+        yield Drift(DriftReason.ORPHANED, f"an interrupted run left objects of {orphan}")
+
+
+def of_stable(record: Record, live: Live, plan: Plan) -> Iterator[Drift]:
+    yield from of_generation(record, live, plan)
+    if not live.has_ready_pod(record.selector(plan.generation)):
+        yield Drift(DriftReason.NOT_SERVING, f"{plan.generation} has no Ready pod")
+
+
+def of_generation(record: Record, live: Live, plan: Plan) -> Iterator[Drift]:
+    """Compares a running generation with its plan. What its autoscaler has done within the bounds is no drift."""
+    generation, entry = plan.generation, record.generations[plan.generation]
+    if entry.serve_digest != plan.serve_digest or entry.modified:
+        yield Drift(DriftReason.SERVE_CONFIG, f"{generation} runs another Serve config")
+    if entry.exclude_head != plan.exclude_head:
+        move = "leave" if plan.exclude_head else "join"
+        yield Drift(DriftReason.ROUTING, f"the head of {generation} is to {move} the Service")
+    if entry.pinned:
+        yield Drift(DriftReason.SIZE, f"{generation} was left at the size that an update gave it")
+    for group in (group for group in live.groups if group.generation == generation):
+        name, low = names.deployment_name(generation, group.name), plan.sizes.get(group.name, 0)
+        high = plan.max_sizes.get(group.name, low)
+        wanted = f"{low} to {high}" if high > low else str(low)
+        if not low <= group.replicas <= high:
+            yield Drift(DriftReason.SIZE, f"Deployment/{name} has {group.replicas} pods, not {wanted}")
+        elif group.bounds != ((low, high) if high > low else None) or entry.sizes.get(group.name) != low:
+            yield Drift(DriftReason.SIZE, f"Deployment/{name} is to have {wanted} pods")
+    scaler = f"Deployment/{names.scaler_name(generation)}"
+    if any(item.key == scaler and item.replicas != 1 for item in live.objects):
+        yield Drift(DriftReason.SIZE, f"{scaler} is to have 1 pod")
+
+
+def _of_routing(
+    record: Record, live: Live, plan: Plan, service: str, shared: Collection[tuple[str, str]]
+) -> Iterator[Drift]:
     objects = {(item.kind, item.name): item for item in live.objects}
-    yield from (f"{kind}/{name} is missing" for kind, name in shared if (kind, name) not in objects)
+    for kind, name in shared:
+        if (kind, name) not in objects:
+            yield Drift(DriftReason.ROUTING, f"{kind}/{name} is missing")
     for name, generation, selector in (
         (plan.serve_service, record.active, record.selector),
         (names.head_service_name(service), record.active, names.head_selector),
         (names.standby_service_name(service), record.standby, record.selector),
     ):
         if (item := objects.get(("Service", name))) and item.selector != selector(generation):
-            yield f"Service/{name} does not select {generation or 'nothing'}"
-    for group in live.groups:
-        if group.replicas and group.generation in record.generations.keys() - {active, plan.standby_generation}:
-            yield f"Deployment/{names.deployment_name(group.generation, group.name)} has {group.replicas} pods, not 0"
-    for orphan in sorted({item.generation for item in live.objects if item.generation} - record.generations.keys()):
-        yield f"an interrupted run left objects of {orphan}"
-
-
-def differences(live: Live, plan: Plan) -> Iterator[str]:
-    """Of a generation that runs. What its scaler has done within the bounds is none."""
-    generation, entry = plan.generation, live.record.generations[plan.generation]
-    if entry.serve_digest != plan.serve_digest:
-        yield f"{generation} runs another Serve config"
-    if entry.exclude_head != plan.exclude_head:
-        yield f"the head of {generation} is to {'leave' if plan.exclude_head else 'join'} the Service"
-    if entry.held:
-        yield f"{generation} was left at the size that an update gave it"
-    for group in (group for group in live.groups if group.generation == generation):
-        name, least = names.deployment_name(generation, group.name), plan.sizes.get(group.name, 0)
-        most = plan.most.get(group.name, least)
-        wanted = f"{least} to {most}" if most > least else str(least)
-        if not least <= group.replicas <= most:
-            yield f"Deployment/{name} has {group.replicas} pods, not {wanted}"
-        elif group.bounds != ((least, most) if most > least else None):
-            yield f"Deployment/{name} is to have {wanted} pods"
-    scaler = f"Deployment/{names.scaler_name(generation)}"
-    if any(item.key == scaler and item.replicas != 1 for item in live.objects):
-        yield f"{scaler} is to have 1 pod"
+            yield Drift(DriftReason.ROUTING, f"Service/{name} does not select {generation or 'nothing'}")

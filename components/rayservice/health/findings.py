@@ -6,23 +6,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER
-from rayservice.state.observations import UNHEALTHY, Application, Container, Pod, Serve, Snapshot
+from rayservice.state.observations import UNHEALTHY, Application, Container, Deployment, Pod, Serve, Snapshot
+from rayservice.state.reasons import Reason
 
 from .capacity import shortfalls
 from .quoting import without_colours, without_inner_frames
 
 _HOPELESS_PULL = re.compile(r"not ?found|manifest unknown|does not exist|denied|unauthorized|forbidden", re.IGNORECASE)
 _QUOTED_LINES = 30
-_STARTS_TRIED, _MOST_STARTS = 3, 20  # As Serve has it for a deployment's first replicas.
+_STARTS_TRIED, _MAX_STARTS = 3, 20  # As Serve has it for a deployment's first replicas.
 
 
 @dataclass(frozen=True)
 class Finding:
+    reason: Reason
     subject: str
     """The same from poll to poll while the trouble lasts."""
     text: str
-    patience: float = math.inf
-    """The seconds after which waiting has not helped and will not. 0 if that is known at once."""
+    grace: float = math.inf
+    """The seconds after which it fails the release. 0 if waiting cannot help."""
     detail: str = ""
     """A traceback or a log's last lines."""
     log_of: tuple[str, str] | None = None
@@ -32,7 +34,7 @@ class Finding:
 
     @property
     def is_fault(self) -> bool:
-        return self.patience < math.inf
+        return self.grace < math.inf
 
     def in_full(self) -> str:
         lines = without_inner_frames(without_colours(self.detail)).strip().splitlines()
@@ -44,14 +46,16 @@ class Finding:
 def of_pods(snapshot: Snapshot) -> Iterator[Finding]:
     for group in snapshot.groups:
         if group.failure:
-            patience = math.inf if "exceeded quota" in group.failure else 5
-            yield Finding(f"group {group.name}", f"group {group.name} cannot create pods: {group.failure}", patience)
+            reason, grace = (Reason.NO_ROOM, math.inf) if "exceeded quota" in group.failure else (Reason.POD_REFUSED, 5)
+            yield Finding(reason, f"group {group.name}", f"group {group.name} cannot create pods: {group.failure}", grace)
     for pod in snapshot.pods:
         if pod.scheduler_message:
-            yield Finding(f"{pod.name} node", f"pod {pod.name} is unschedulable: {pod.scheduler_message}")
+            reason = Reason.NO_ROOM if "Insufficient" in pod.scheduler_message else Reason.UNSCHEDULABLE
+            yield Finding(reason, f"{pod.name} node", f"pod {pod.name} is unschedulable: {pod.scheduler_message}")
         if message := snapshot.mount_failures.get(pod.name):
-            patience = 10 if "not found" in message or "non-existent" in message else math.inf
-            yield Finding(f"{pod.name} volume", f"pod {pod.name} cannot mount a volume: {message}", patience)
+            grace = 10 if "not found" in message or "non-existent" in message else math.inf
+            text = f"pod {pod.name} cannot mount a volume: {message}"
+            yield Finding(Reason.MOUNT_FAILED, f"{pod.name} volume", text, grace)
         for container in pod.containers:
             yield from _of_container(pod, container)
 
@@ -62,17 +66,23 @@ def of_memory(snapshot: Snapshot) -> Iterator[Finding]:
         report = snapshot.reports.get(pod.name)
         if (report and report.oom_kills) or any(item.exit_reason == "OOMKilled" for item in pod.containers):
             text = f"pod {pod.name} ran out of memory (OOMKilled). Raise the memory of {_named(pod.group)}"
-            yield Finding(f"{pod.name} memory", text, 0)
+            yield Finding(Reason.OUT_OF_MEMORY, f"{pod.name} memory", text, 0)
 
 
 def of_nodes(snapshot: Snapshot, sizes: Mapping[str, int]) -> Iterator[Finding]:
+    for group in sorted(sizes.keys() - {group.name for group in snapshot.groups}):
+        yield Finding(Reason.GROUP_DELETED, f"{group} Deployment", f"the Deployment of {_named(group)} was deleted", 0)
+    if snapshot.forward_error:
+        yield Finding(Reason.UNOBSERVABLE, "port-forward", snapshot.forward_error)
+        return
     if snapshot.serve is None:
-        yield Finding("dashboard", f"Ray's dashboard does not answer: {snapshot.dashboard_error}", explains=False)
+        text = f"Ray's dashboard does not answer: {snapshot.dashboard_error}"
+        yield Finding(Reason.DASHBOARD_DOWN, "dashboard", text, explains=False)
         return
     for group, size in sizes.items():
         if (joined := snapshot.joined(group)) < size:
             text = f"{joined} of {size} pods of {_named(group)} have joined the Ray cluster"
-            yield Finding(f"{group} nodes", text, explains=False)
+            yield Finding(Reason.NODES_MISSING, f"{group} nodes", text, explains=False)
 
 
 def of_applications(snapshot: Snapshot, expected: Sequence[str], *, to_target: bool) -> Iterator[Finding]:
@@ -82,10 +92,10 @@ def of_applications(snapshot: Snapshot, expected: Sequence[str], *, to_target: b
         if application := serve.applications.get(name):
             yield from _of_application(application, to_target)
         else:
-            yield Finding(f"application {name}", f"application {name} has not been deployed")
+            yield Finding(Reason.DEPLOYING, f"application {name}", f"application {name} has not been deployed")
     if not any(group.bounds and snapshot.joined(group.name) < group.bounds[1] for group in snapshot.groups):
         for text in shortfalls(serve.deployments, snapshot.nodes or ()):
-            yield Finding("capacity", text, 3)
+            yield Finding(Reason.REPLICAS_DO_NOT_FIT, "capacity", text, 3)
 
 
 def of_failed_starts(snapshot: Snapshot, seen: dict[str, set[str]]) -> Iterator[Finding]:
@@ -97,8 +107,9 @@ def of_failed_starts(snapshot: Snapshot, seen: dict[str, set[str]]) -> Iterator[
         missing = item.target - item.running
         if item.running and missing > 0 and "failed to start" in item.message:
             seen[str(item)] = seen.get(str(item), set()) | item.replica_ids
-            if (failed := len(seen[str(item)] - item.replica_ids)) >= min(_STARTS_TRIED * missing, _MOST_STARTS):
-                yield Finding(f"{item} starts", f"{item} has failed to start a replica {failed} times", 0, item.message)
+            if (failed := len(seen[str(item)] - item.replica_ids)) >= min(_STARTS_TRIED * missing, _MAX_STARTS):
+                text = f"{item} has failed to start a replica {failed} times"
+                yield Finding(Reason.DEPLOY_FAILED, f"{item} starts", text, 0, item.message)
 
 
 def of_proxies(snapshot: Snapshot, selector: Mapping[str, str]) -> Iterator[Finding]:
@@ -110,11 +121,10 @@ def of_proxies(snapshot: Snapshot, selector: Mapping[str, str]) -> Iterator[Find
             and not (status == "HEALTHY" and pods[address].ready)
         ):
             state = "its pod is not Ready" if status == "HEALTHY" else status
-            yield Finding(
-                f"proxy {address}", f"the proxy in pod {pods[address].name} is not serving: {state}", explains=False
-            )
+            text = f"the proxy in pod {pods[address].name} is not serving: {state}"
+            yield Finding(Reason.PROXY_NOT_READY, f"proxy {address}", text, explains=False)
     if not any(pod.ready and pod.matches(selector) for pod in snapshot.pods):
-        yield Finding("endpoints", "no pod that would take traffic is Ready", explains=False)
+        yield Finding(Reason.NO_READY_POD, "endpoints", "no pod that would take traffic is Ready", explains=False)
 
 
 def _of_container(pod: Pod, container: Container) -> Iterator[Finding]:
@@ -124,33 +134,41 @@ def _of_container(pod: Pod, container: Container) -> Iterator[Finding]:
         hopeless = reason in ("InvalidImageName", "ErrImageNeverPull") or _HOPELESS_PULL.search(
             container.waiting_message
         )
-        yield Finding(subject, f"{subject} cannot pull its image: {container.waiting_message}", 0 if hopeless else 20)
+        text = f"{subject} cannot pull its image: {container.waiting_message}"
+        yield Finding(Reason.IMAGE_PULL_FAILED, subject, text, 0 if hopeless else 20)
     elif reason in ("CreateContainerConfigError", "CreateContainerError"):
         text = f"{subject} cannot be created: {container.waiting_message}"
         if container.name == RAY_CONTAINER and "runAsNonRoot" in container.waiting_message:
             text += ". Give the image a numeric USER other than 0, or set `podSecurity: image` to run it as it is"
-        yield Finding(subject, text, 5)
+        yield Finding(Reason.CONTAINER_NOT_CREATED, subject, text, 5)
     elif not container.running and container.restarts and (container.exit_code or reason == "CrashLoopBackOff"):
         text = f"{subject} keeps crashing, last with exit code {container.exit_code} ({container.exit_reason})"
-        yield Finding(subject, text, 0, container.exit_message, (pod.name, container.name))
+        yield Finding(Reason.CRASH_LOOP, subject, text, 0, container.exit_message, (pod.name, container.name))
 
 
 def _of_application(application: Application, to_target: bool) -> Iterator[Finding]:
     broken = [item for item in application.deployments if item.status in UNHEALTHY]
     for item in broken:
-        yield Finding(str(item), f"{item} is {item.status}", 0, item.message)
+        yield Finding(_why_unhealthy(item), str(item), f"{item} is {item.status}", 0, item.message)
     subject = f"application {application.name}"
     if application.status in UNHEALTHY and not broken:
-        yield Finding(subject, f"{subject} is {application.status}", 0, application.message)
+        yield Finding(_why_unhealthy(application), subject, f"{subject} is {application.status}", 0, application.message)
     elif application.status != "RUNNING" and not broken:
-        yield Finding(subject, f"{subject} is {application.status}", detail=application.message, explains=False)
+        text = f"{subject} is {application.status}"
+        yield Finding(Reason.DEPLOYING, subject, text, detail=application.message, explains=False)
     for item in application.deployments:
-        wanted = item.target if to_target else min(item.target, item.least)
+        wanted = item.target if to_target else min(item.target, item.min_replicas)
         if item not in broken and item.running < wanted:
             first, _, rest = item.message.strip().partition("\n")
-            reason = f": {first}" if first else ""
-            text = f"{item} has {item.running} of {wanted} replicas{reason}"
-            yield Finding(f"{item} replicas", text, detail=rest, explains=bool(reason))
+            text = f"{item} has {item.running} of {wanted} replicas" + (f": {first}" if first else "")
+            yield Finding(Reason.REPLICAS_MISSING, f"{item} replicas", text, detail=rest, explains=bool(first))
+
+
+def _why_unhealthy(item: Application | Deployment) -> Reason:
+    if item.status == "UNHEALTHY":
+        return Reason.UNHEALTHY
+    is_unknown = isinstance(item, Application) and "does not exist" in item.message
+    return Reason.UNKNOWN_DEPLOYMENT if is_unknown else Reason.DEPLOY_FAILED
 
 
 def _named(group: str) -> str:

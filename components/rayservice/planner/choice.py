@@ -1,27 +1,30 @@
-"""Which generation a release means: one that is there and fits it, or a new name."""
+"""Chooses the generation that a release means: one that is there and fits it, or a new name."""
 
 import itertools
 from collections.abc import Callable, Collection
 
 from rayservice.clients.kube.client import KubeClient
-from rayservice.health.drift import Live, damage
+from rayservice.health.drift import Drift, DriftReason, damage
 from rayservice.model.resolved import ResolvedSpec
+from rayservice.state.generation import Stage
 from rayservice.state.identity import Identity, digest, identity_of
+from rayservice.state.live import Live
 from rayservice.state.plan import Plan, plan_of
-from rayservice.state.record import Phase, Record, Stage
+from rayservice.state.record import SHARING_PHASES, Phase, Record, Strategy
 
 _REFERENCE_KINDS = {"configMap": "ConfigMap", "secret": "Secret"}
 
 
 class Chooser:
-    """Takes the main release first, then the standby. `sickness` says why the active generation must go, if it must."""
+    """Takes the main release first, then the standby. `overdue` says why the stable generation must go, if it must."""
 
     def __init__(
-        self, cluster: KubeClient, live: Live, owner: str, key: bytes, sickness: Callable[[], str | None]
+        self, cluster: KubeClient, record: Record, live: Live, owner: str, key: bytes, overdue: Callable[[], str | None]
     ) -> None:
-        self._cluster, self._live, self._owner, self._key, self._sickness = cluster, live, owner, key, sickness
+        self._cluster, self._record, self._live = cluster, record, live
+        self._owner, self._key, self._overdue = owner, key, overdue
         self._chosen: list[str] = []
-        self.reasons: list[str] = []
+        self.drift: list[Drift] = []
         """Why generations that fit were passed over."""
         self.is_recovery = False
 
@@ -33,20 +36,52 @@ class Chooser:
         return plan_of(release, self._owner, generation, identity, self._key)
 
     def _reusable(self, release: ResolvedSpec, identity: Identity) -> str | None:
-        record, is_standby = self._live.record, bool(self._chosen)
-        fitting = _fitting(record, release, identity, self._owner, is_standby)
-        stays = fitting[:1] == [record.active] and record.phase == Phase.SETTLED and not release.spec.suspend
-        if stays and not is_standby and (sick := self._sickness()):
+        record, is_standby = self._record, bool(self._chosen)
+        fitting = [name for name in record.generations if self._fits(name, release, identity, is_standby)]
+        fitting.sort(key=lambda name: self._rank(name, identity, is_standby))
+        stays = fitting[:1] == [record.stable] and not release.spec.suspend and not is_standby
+        if stays and (why := self._overdue()):
             self.is_recovery = True
-            self.reasons.append(sick)
-        damaged = {name: found for name in fitting if (found := next(damage(self._live, name), None))}
-        self.reasons += damaged.values()
-        unusable = {*damaged, *self._chosen, record.active if self.is_recovery else None}
+            self.drift.append(Drift(DriftReason.UNHEALTHY, why))
+        damaged = {name: found for name in fitting if (found := next(damage(record, self._live, name), None))}
+        self.drift += damaged.values()
+        unusable = {*damaged, *self._chosen, record.stable if self.is_recovery else None}
         return next((name for name in fitting if name not in unusable), None)
 
+    def _fits(self, name: str, release: ResolvedSpec, identity: Identity, is_standby: bool) -> bool:
+        record, entry = self._record, self._record.generations[name]
+        if entry.owner != self._owner:
+            return False
+        if release.spec.suspend:
+            return entry.identity == identity
+        if self._is_finished(name):
+            return False
+        if release.spec.rollout.serve_updates == "in-place" and name == record.stable and not is_standby:
+            return (entry.identity.cluster, entry.identity.epoch) == (identity.cluster, identity.epoch)
+        return entry.identity == identity
+
+    def _is_finished(self, name: str) -> bool:
+        """Whether the generation has failed or is being stopped, so that the same release needs a fresh one."""
+        record, entry = self._record, self._record.generations[name]
+        if record.phase == Phase.SUSPENDING:
+            return entry.stage != Stage.NEW
+        if name == record.candidate:
+            is_down = record.phase in SHARING_PHASES and not self._live.has_ready_pod(record.selector(name))
+            if record.failure or is_down:
+                return True
+        # A stable generation with no revision kept the traffic only because there was nothing to go back to.
+        return entry.stage in (Stage.FAILED, Stage.STOPPED) or (name == record.stable and not entry.revision)
+
+    def _rank(self, name: str, identity: Identity, is_standby: bool) -> tuple[object, ...]:
+        """The candidate comes first: one with the stable generation's identity was started in order to replace it."""
+        record, entry = self._record, self._record.generations[name]
+        candidate = None if record.strategy == Strategy.STANDBY else record.candidate
+        unchanged = record.stable if entry.identity == identity else None
+        order = [record.standby if is_standby else candidate, unchanged, record.standby, record.stable, name]
+        return order.index(name), entry.stage != Stage.NEW, name
+
     def _unused_name(self, release: ResolvedSpec, identity: Identity) -> str:
-        record, objects = self._live.record, self._live.objects
-        taken = {*record.generations, *record.deleted, *(item.generation for item in objects), *self._chosen}
+        taken = {*self._record.generations, *self._record.deleted, *self._live.generations, *self._chosen}
         return new_name(release, self._cluster.namespace, identity, taken)
 
 
@@ -58,31 +93,3 @@ def new_name(service: ResolvedSpec, namespace: str, identity: Identity, taken: C
 def _reference(text: str) -> tuple[str, str]:
     kind, _, name = text.partition("/")
     return _REFERENCE_KINDS[kind], name
-
-
-def _fitting(record: Record, service: ResolvedSpec, identity: Identity, owner: str, is_standby: bool) -> list[str]:
-    """The best first. A warm standby that is the release comes before changing the active generation in place."""
-
-    def rank(name: str) -> tuple[object, ...]:
-        entry = record.generations[name]
-        order = [record.active if entry.identity == identity else None, record.standby, record.active, record.previous]
-        if is_standby:
-            order.insert(0, record.standby)
-        return [*order, name].index(name), entry.stage != Stage.NEW, name
-
-    def fits(name: str) -> bool:
-        entry = record.generations[name]
-        if entry.owner != owner:
-            return False
-        if service.spec.suspend:
-            return entry.identity == identity
-        if entry.stage in (Stage.FAILED, Stage.STOPPED) or (
-            record.phase == Phase.SUSPENDING and entry.stage != Stage.NEW
-        ):
-            return False
-        in_place = service.spec.rollout.serve_updates == "in-place" and not is_standby
-        if in_place and name == record.active and record.phase != Phase.BAKING:
-            return (entry.identity.cluster, entry.identity.epoch) == (identity.cluster, identity.epoch)
-        return entry.identity == identity
-
-    return sorted(filter(fits, record.generations), key=rank)

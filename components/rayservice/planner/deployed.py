@@ -11,15 +11,16 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.spec import Recovery
 from rayservice.state.identity import digest
 from rayservice.state.plan import Plan
-from rayservice.state.record import Phase, Record, Stored
+from rayservice.state.record import Phase, Record
+from rayservice.state.stored import Stored
+from rayservice.state.names import DEPLOYED_KEY
 
 from .planner import PlanResult
 
-DEPLOYED_KEY = "deployed.json"
-"""In the record's ConfigMap."""
 HEAL_ONLY_VARIABLE = "RAYSERVICE_HEAL_ONLY"
 """The names of the services that a run may heal, with commas between. When it is set, none may be changed."""
-NOT_HEALING = "This run may only heal"
+HEAL_REFUSED = "[HealRefused]"
+"""Marks a refusal in Pulumi's output, which is all that `rayservice watch` sees of the program."""
 
 
 class Deployed(Stored):
@@ -31,6 +32,8 @@ class Deployed(Stored):
 def deployed_of(service: ResolvedSpec, found: PlanResult, shared: Mapping[str, Document]) -> Deployed:
     """Covers the whole config, and not which generation runs it. The Serve config counts by its digest in the plan."""
     plans = [plan.model_dump(mode="json", exclude={"generation", "serve", "standby"}) for plan in found.plan.releases]
+    for plan in plans:
+        plan["most"] = plan.pop("max_sizes")  # The stored spelling.
     recovery = service.spec.recovery
     networks = [release.spec.network_policy.model_dump(exclude_defaults=True) for release in service.releases]
     asked = [*plans, dict(shared), recovery.model_dump(mode="json", exclude_none=True), *networks]
@@ -53,11 +56,11 @@ def require_healing(cluster: KubeClient, found: PlanResult, wanted: Deployed, wa
         why = "the config, the code or a rollOn object differs from what was last deployed"
     elif not _runs(record, found.plan):
         why = "a later `pulumi up`, with another config, has not finished"
-    elif found.repairs and cluster.service not in watched:
-        why = f"this service is not watched, and would be changed too: {found.repairs[0]}"
+    elif found.drift and cluster.service not in watched:
+        why = f"this service is not watched, and would be changed too: {found.drift[0].text}"
     else:
         return
-    raise RayServiceError(f"{NOT_HEALING}, but {why}. Nothing was changed. Review it with `pulumi up`.")
+    raise RayServiceError(f"{HEAL_REFUSED} This run may only heal, but {why}. Nothing was changed. Review it with `pulumi up`.")
 
 
 def _runs(record: Record, plan: Plan) -> bool:

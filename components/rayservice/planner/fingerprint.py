@@ -5,10 +5,10 @@ from rayservice.clients.ray.client import RayClient
 from rayservice.state.identity import digest
 
 from .deployed import read_deployed
-from .recovery import sickness
+from .recovery import overdue_for_recovery
 
 
 def fingerprint(cluster: KubeClient, now: float) -> str:
     record = cluster.record()
-    due = record and sickness(cluster, RayClient(cluster), record, read_deployed(cluster).recovery, now)
+    due = record and overdue_for_recovery(cluster, RayClient(cluster), record, read_deployed(cluster).recovery, now)
     return digest([cluster.fingerprint(), due])

@@ -1,22 +1,26 @@
-"""Before anything changes: which generation the config means, and what there is to mend. Reads only."""
+"""Before anything changes: which generation the config means, and what has drifted."""
 
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.ray.client import RayClient
-from rayservice.health.drift import Live, repairs
+from rayservice.health import drift
+from rayservice.health.drift import Drift, DriftReason
+from rayservice.health.reconcile import reconcile
+from rayservice.state.live import Live
 from rayservice.model.errors import RayServiceError
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.state import names
 from rayservice.state.identity import identity_of
 from rayservice.state.observations import LiveObject
 from rayservice.state.plan import Plan, plan_of
-from rayservice.state.record import Record
+from rayservice.state.record import Record, Strategy
 
 from .choice import Chooser, new_name
-from .recovery import sickness
+from .recovery import overdue_for_recovery
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,11 @@ class PlanResult:
     plan: Plan
     hash_key: bytes = field(repr=False)
     existing: frozenset[str] = frozenset()
-    """Of the objects that Pulumi may change, those that are there already, as `Kind/name`."""
-    repairs: tuple[str, ...] = ()
+    """The objects that are there already, as `Kind/name`."""
+    drift: tuple[Drift, ...] = ()
     """Why the rollout must run even if the plan is that of the last run."""
     recovery: bool = False
-    """The plan replaces a generation that has been sick for too long."""
+    """The plan replaces a generation that has been unhealthy for too long."""
     has_downtime: bool = False
 
 
@@ -51,26 +55,28 @@ def make_plan(
     now: float,
 ) -> PlanResult:
     """`shared` has the kind and name of each object that is the service's and no generation's."""
-    objects = cluster.objects()
-    labelled = {(item.kind, item.name): item for item in objects}
+    live = cluster.live()
+    labelled = {(item.kind, item.name): item for item in live.objects}
     existing = [item for key in shared if (item := labelled.get(key) or cluster.find(*key))]
     if not service.spec.service.adopt:
         _refuse_foreign(existing, owner, cluster.namespace)
-    record = cluster.record() or Record()
-    live = Live(record, objects, cluster.groups())
-    key = _hash_key(cluster, live)
-    chooser = Chooser(cluster, live, owner, key, lambda: sickness(cluster, ray, record, service.spec.recovery, now))
+    stored = cluster.record() or Record()
+    record = reconcile(stored, live)
+    key = _hash_key(cluster, record, live)
+    overdue = partial(overdue_for_recovery, cluster, ray, record, service.spec.recovery, now)
+    chooser = Chooser(cluster, record, live, owner, key, overdue)
     plan = _joined([chooser.plan_for(release) for release in service.releases])
-    reasons = [*chooser.reasons, *repairs(live, plan, service.name, shared)]
-    existing += (item for item in objects if item.kind == "NetworkPolicy")
-    replaces = record.active is not None and plan.generation not in (record.active, record.standby)
+    found = [*chooser.drift, *drift.of_service(record, live, plan, service.name, shared)]
+    if record != stored:
+        found.insert(0, Drift(DriftReason.RECORD, "the record disagrees with the live objects"))
+    replaces = record.active is not None and plan.generation not in (record.active, record.stable, record.standby)
     return PlanResult(
         plan=plan,
         hash_key=key,
-        existing=frozenset(item.key for item in existing),
-        repairs=tuple(dict.fromkeys(reasons)),
+        existing=frozenset(item.key for item in (*existing, *live.objects)),
+        drift=tuple(dict.fromkeys(found)),
         recovery=chooser.is_recovery,
-        has_downtime=replaces and plan.settings.strategy == "recreate" and not plan.suspend,
+        has_downtime=replaces and plan.settings.strategy == Strategy.RECREATE and not plan.suspend,
     )
 
 
@@ -88,10 +94,10 @@ def _refuse_foreign(existing: Sequence[LiveObject], owner: str, namespace: str) 
             )
 
 
-def _hash_key(cluster: KubeClient, live: Live) -> bytes:
+def _hash_key(cluster: KubeClient, record: Record, live: Live) -> bytes:
     """Random, and handed down from generation to generation, so that a hash tells nothing about a secret."""
     holders = [item.name for item in live.objects if item.kind == "Secret"]
-    for name in sorted(holders, key=lambda name: (name != live.record.active, name)):
+    for name in sorted(holders, key=lambda name: (name != record.stable, name)):
         if key := cluster.secret(name, names.HASH_KEY):
             return key
     return secrets.token_bytes(32)

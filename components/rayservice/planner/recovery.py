@@ -1,4 +1,4 @@
-"""Whether the serving generation has been sick for long enough to be replaced.
+"""Whether the serving generation has been unhealthy for long enough to be replaced.
 
 The head's agent and the kubelet keep the time, since they watch all of it. Time that nobody observed does not count.
 """
@@ -11,26 +11,26 @@ from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.record import Record, Recoveries
 
-_LEAST_BACKOFF = 60
-_LONGEST_BACKOFF = 6 * 3600
+_MIN_BACKOFF = 60
+_MAX_BACKOFF = 6 * 3600
 
 
-def sickness(cluster: KubeClient, ray: RayClient, record: Record, settings: Recovery, now: float) -> str | None:
-    """Why the active generation is due for replacement, or None."""
+def overdue_for_recovery(cluster: KubeClient, ray: RayClient, record: Record, settings: Recovery, now: float) -> str | None:
+    """Returns why the stable generation is due for replacement, or None."""
     given = {"applications": settings.applications_unhealthy_after, "dashboard": settings.dashboard_unhealthy_after}
     thresholds = {part: settings.unhealthy_after if after is None else after for part, after in given.items()}
-    if record.active is None or all(after is None for after in thresholds.values()):
+    if record.stable is None or record.stable != record.active or all(after is None for after in thresholds.values()):
         return None
-    for part, seconds in _unhealthy_for(cluster, ray, record.active, now).items():
+    for part, seconds in _unhealthy_for(cluster, ray, record.stable, now).items():
         after = thresholds.get(part)
         if after is not None and seconds >= after and now >= next_allowed(record.recoveries, after):
-            return f"{record.active} has been unhealthy for over {format_duration(after)} ({part})"
+            return f"{record.stable} has been unhealthy for over {format_duration(after)} ({part})"
     return None
 
 
 def next_allowed(recoveries: Recoveries, threshold: float) -> float:
     """The wait doubles with each replacement in a row."""
-    return recoveries.last + min(_LONGEST_BACKOFF, max(threshold, _LEAST_BACKOFF) * 2.0 ** min(recoveries.count, 20))
+    return recoveries.last + min(_MAX_BACKOFF, max(threshold, _MIN_BACKOFF) * 2.0 ** min(recoveries.count, 20))
 
 
 def _unhealthy_for(cluster: KubeClient, ray: RayClient, generation: str, now: float) -> dict[str, float]:

@@ -17,8 +17,24 @@ class Refused(ClusterError):
         self.status = status
 
 
+class Conflict(ClusterError):
+    """The object has changed since it was read, so the write's precondition failed."""
+
+
+class StaleTerm(RayServiceError):
+    """An agent refused an order, since it has seen a later term of the lease."""
+
+    def __init__(self, term: int) -> None:
+        super().__init__(f"The agent has seen term {term} of the lease.")
+        self.term = term
+
+
 class PodUnreachable(RayServiceError):
     """One call to a pod failed. The next poll may get through."""
+
+
+class ForwardFailed(PodUnreachable):
+    """The port-forward was refused, dropped or stalled. That says nothing about the pod."""
 
 
 class PodTimeout(PodUnreachable):

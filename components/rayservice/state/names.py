@@ -13,6 +13,8 @@ SERVICE_LABEL = "pulumi-rayservice/service"
 OVERLAP_LABEL = "pulumi-rayservice/overlap"
 ROLE_LABEL = "pulumi-rayservice/role"
 OWNER_ANNOTATION = "pulumi-rayservice/owner"
+LEASE_ANNOTATION = "pulumi-rayservice/lease"
+"""Written when a run takes the lease from another, to change the object's resourceVersion."""
 BOUNDS_ANNOTATION = protocol.BOUNDS_ANNOTATION
 SCALER_LABEL = "pulumi-rayservice/scaler"
 """On the scaler's pod, in place of GENERATION_LABEL, so that nothing takes it for a node of the generation."""
@@ -39,6 +41,10 @@ API_VERSIONS = {
 """Every kind that a service is made of."""
 
 RECORD_KEY = "record.json"
+DEPLOYED_KEY = "deployed.json"
+"""Both are keys of the record's ConfigMap. Those below are keys of a generation's Secret."""
+ENTRY_KEY = "generation.json"
+PLAN_KEY = "plan.json.zlib"
 AUTH_TOKEN_KEY = "auth_token"
 HASH_KEY = "hash_key"
 

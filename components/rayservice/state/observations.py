@@ -8,8 +8,10 @@ from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER
 
 from . import names
 
+from .generation import Generation
+
 UNHEALTHY = ("DEPLOY_FAILED", "UNHEALTHY")
-"""Statuses of an application or a deployment. A start or a scale-up is not sickness."""
+"""Statuses of an application or a deployment. A start or a scale-up is not among them."""
 NO_HEAD = "the head is not running"
 """A snapshot's `dashboard_error`, when there was nobody to ask."""
 
@@ -28,6 +30,11 @@ class LiveObject:
     """A Service's."""
     replicas: int | None = None
     """A Deployment's."""
+    version: str = ""
+    """Its resourceVersion, which is the precondition of a write."""
+    is_serve_service: bool = False
+    entry: Generation | None = None
+    """What a generation's Secret says of the generation."""
 
     @property
     def key(self) -> str:
@@ -48,7 +55,7 @@ class LiveGroup:
     requests: Mapping[str, Decimal] = field(default_factory=dict)
     """Of one pod, by Kubernetes' resource names."""
     bounds: tuple[int, int] | None = None
-    """The fewest and the most pods that the scaler may give it."""
+    """The minimum and maximum number of pods that the autoscaler may give it."""
 
     @property
     def is_head(self) -> bool:
@@ -86,6 +93,9 @@ class Pod:
     serves_tls: bool = False
     auth_secret: tuple[str, str] | None = None
     """The Secret and key that hold Ray's token."""
+    secret_refs: frozenset[tuple[str, str | None]] = frozenset()
+    """The user's Secrets that it reads, each with the key, or None for all keys."""
+    version: str = ""
 
     @property
     def generation(self) -> str:
@@ -133,15 +143,14 @@ class Deployment:
     status: str
     message: str = ""
     target: int = 1
-    least: int = 1
-    """The fewest replicas that it may be scaled to."""
+    min_replicas: int = 1
     replica_states: tuple[str, ...] = ()
     needs: Mapping[str, float] = field(default_factory=dict)
     """Ray's resources for one replica."""
     max_per_node: int | None = None
     shutdown_timeout: float = 20
-    most: int = 0
-    """The most replicas that it may be scaled to, if it autoscales."""
+    max_replicas: int = 0
+    """0 unless it autoscales."""
     replica_ids: frozenset[str] = frozenset()
 
     @property
@@ -158,6 +167,8 @@ class Application:
     status: str
     message: str = ""
     deployments: tuple[Deployment, ...] = ()
+    deployed_at: float = 0
+    """When Serve last took a config for it."""
 
 
 @dataclass(frozen=True)
@@ -182,7 +193,11 @@ class Report:
     oldest: tuple[str, ...] = ()
     oom_kills: int = 0
     unhealthy_for: Mapping[str, float] = field(default_factory=dict)
-    """From the head: the seconds for which `applications` or `dashboard` has been sick, if it is."""
+    """From the head: the seconds for which `applications` or `dashboard` has been unhealthy, if it is."""
+    replicas: Mapping[str, Mapping[str, int]] | None = None
+    """From the head: each deployment's target when its dashboard last answered. Agents of format 1 do not tell."""
+    term: int = 0
+    """The latest term of the lease that the agent has seen."""
 
 
 @dataclass(frozen=True)
@@ -207,10 +222,22 @@ class Snapshot:
     nodes: tuple[RayNode, ...] | None = None
     serve: Serve | None = None
     dashboard_error: str = ""
+    forward_error: str = ""
+    """Why the dashboard could not be asked, if the port-forward is to blame."""
 
     @property
     def head(self) -> Pod | None:
         return next((pod for pod in self.pods if pod.is_head and pod.running), None)
+
+    @property
+    def head_id(self) -> object:
+        """Changes when the head restarts."""
+        return self.head and (self.head.name, [item.restarts for item in self.head.containers])
+
+    @property
+    def config_id(self) -> object:
+        """Changes when the head restarts, or when Serve takes a config."""
+        return self.head_id, {name: item.deployed_at for name, item in (self.serve or Serve()).applications.items()}
 
     def joined(self, group: str) -> int:
         """How many of a group's pods are live nodes of the Ray cluster."""

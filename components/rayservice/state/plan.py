@@ -1,4 +1,4 @@
-"""What one run is to bring about. It crosses from the program to the provider as JSON."""
+"""What one run is to bring about. A stored format, in the Rollout's properties and in a generation's Secret."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ class Plan(Model):
     identity: Identity
     sizes: dict[str, int]
     """The number of pods of each group, the head's included."""
-    most: dict[str, int] = Field(default_factory=dict)
+    max_sizes: dict[str, int] = Field(default_factory=dict, alias="most")
     """The upper bounds of the groups that autoscale."""
     serve: Document = Field(repr=False)
     serve_digest: str
@@ -55,7 +55,7 @@ class Plan(Model):
     @property
     def passed(self) -> dict[str, Any]:
         """What the record says of the generation once it has passed the gate with this plan."""
-        return {key: getattr(self, key) for key in ("serve_digest", "sizes", "most", "exclude_head")}
+        return {key: getattr(self, key) for key in ("serve_digest", "sizes", "max_sizes", "exclude_head")}
 
 
 def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identity, key: bytes) -> Plan:
@@ -65,7 +65,7 @@ def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identi
         generation=generation,
         identity=identity,
         sizes={group.name: group.replicas.min for group in service.groups},
-        most={group.name: group.replicas.max for group in service.groups if group.replicas.max > group.replicas.min},
+        max_sizes={group.name: group.replicas.max for group in service.groups if group.replicas.max > group.replicas.min},
         serve=service.spec.serve,
         serve_digest=serve_digest(service, key),
         serve_service=service.serve_service_name,

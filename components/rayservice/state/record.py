@@ -1,89 +1,74 @@
-"""What the cluster remembers of a service between runs. A stored format."""
+"""The rollout's state, as the ConfigMap `<name>-rayservice` stores it. A stored format."""
 
-from enum import StrEnum
-from typing import Any, Self
+from typing import Any
 
-from pydantic import ConfigDict
-
-from rayservice.model.fields import Model
-
-from .identity import Identity
+from .generation import Generation
 from .names import serve_selector
+from .reasons import Reason
+from .stored import Stored, TextEnum
 
-FORMAT = 1
+FORMAT = 2
 _TOMBSTONES = 20
 
 
-class Stored(Model):
-    """Keeps the keys that a later release has added."""
-
-    model_config = ConfigDict(extra="allow")
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
-
-
-class Phase(StrEnum):
-    """What a run had begun, and the next one must finish or undo."""
+class Phase(TextEnum):
+    """What the rollout is doing. `rollout/machine.py` has their order."""
 
     SETTLED = "settled"
-    BAKING = "baking"
-    """Traffic is moving to `active` or is on trial there. `previous` is kept to go back to."""
-    ROLLING = "rolling"
-    """Capacity is moving between `active` and the newer `previous`, with both behind the Service."""
     RECREATING = "recreating"
-    """Nothing is active. `previous` has made room for a new generation, and starts again if that fails."""
+    GATING = "gating"
+    ROLLING = "rolling"
+    SWITCHING = "switching"
+    BAKING = "baking"
+    DRAINING = "draining"
+    ROLLING_BACK = "rolling-back"
+    RESTARTING = "restarting"
     RETURNING = "returning"
-    """Traffic is moving back to `active`, from `previous`."""
+    DISCARDING = "discarding"
     ADJUSTING = "adjusting"
-    """`active` may run sizes or applications that have not passed the gate."""
+    REVERTING = "reverting"
+    WARMING = "warming"
     SUSPENDING = "suspending"
     SUSPENDED = "suspended"
 
 
-class Stage(StrEnum):
-    """A generation goes through these once. A stopped one is never started again: its successor gets a new name."""
-
-    NEW = "new"
-    STARTED = "started"
-    GATED = "gated"
-    """It may have had traffic, and so must be drained."""
-    FAILED = "failed"
-    STOPPED = "stopped"
+SHARING_PHASES = (Phase.ROLLING, Phase.SWITCHING, Phase.BAKING)
+"""The candidate has passed the gate, and is being given traffic."""
+LEAVING_PHASES = (Phase.ROLLING_BACK, Phase.RESTARTING, Phase.RETURNING)
+"""The candidate may still have traffic, and is giving it back."""
 
 
-class Size(Stored):
-    pods: dict[str, int]
-    """By group."""
-    replicas: dict[str, dict[str, int]] = {}
-    """By application and deployment. They count only where a deployment autoscales."""
+class Strategy(TextEnum):
+    BLUE_GREEN = "blue-green"
+    ROLLING = "rolling"
+    RECREATE = "recreate"
+    IN_PLACE = "in-place"
+    STANDBY = "standby"
+    SUSPEND = "suspend"
 
 
-class Generation(Stored):
-    identity: Identity
-    owner: str = ""
-    """The stack and component in whose state its objects are."""
-    objects: tuple[str, ...] = ()
-    """Each as `Kind/name`, to notice a deletion."""
-    stage: Stage = Stage.NEW
-    exclude_head: bool = False
-    serve_digest: str = ""
-    """Of the last Serve config that passed the gate, replica counts included."""
-    templates: dict[str, str] = {}
-    """A digest of each group's pod template as the API server gave it, to notice an edit."""
+class Failure(Stored):
+    """It has no message, since that may quote a secret."""
+
+    phase: Phase
+    reason: Reason
+
+
+class Update(Stored):
+    """The update that is under way."""
+
+    strategy: Strategy
+    revision: int = 0
+    """What the service's revision becomes."""
     sizes: dict[str, int] = {}
-    """The number of pods that each group last passed the gate with."""
-    most: dict[str, int] = {}
-    """The upper bounds of its groups that autoscale. `sizes` has the lower ones."""
-    held: Size | None = None
-    """Its whole size, while an update has the sizing in hand. It may run less, and is to be given this back."""
-    provisioned: bool = False
-    """The declared nodes have all joined at some time."""
+    """For a change in place, the pods that each group may shrink to."""
+    failure: Failure | None = None
+    """Why the update is going back, if it is."""
 
 
 class Recoveries(Stored):
     count: int = 0
-    """Replacements of a sick generation in a row."""
+    """Replacements of an unhealthy generation in a row."""
     last: float = 0
     """When the latest began, in seconds since 1970."""
 
@@ -91,52 +76,79 @@ class Recoveries(Stored):
 class Record(Stored):
     format: int = FORMAT
     runner: str = ""
-    """The run that may write. A run that finds another's id here stops."""
+    """The run that holds the lease. Empty once it has given the lease up."""
+    term: int = 0
+    """Rises with each holder of the lease. An agent refuses an order of a lower term than one that it has seen."""
     revision: int = 0
     """Counts the releases that took traffic."""
     phase: Phase = Phase.SETTLED
-    active: str | None = None
-    """The generation that the Services should select."""
-    previous: str | None = None
-    """The other side of a switch that has not ended."""
+    update: Update | None = None
+    plan: str | None = None
+    """The generation whose Secret holds the plan."""
+    stable: str | None = None
+    """The generation that serves at rest, and that a failed update goes back to."""
+    candidate: str | None = None
+    """The generation that the update is testing."""
     standby: str | None = None
-    """The generation that the standby Service should select."""
+    """The generation that the standby Service selects."""
     adopted_selector: dict[str, str] | None = None
-    """In place of `previous`, what an adopted Service selected before its first switch."""
+    """What an adopted Service selected. It stands in for `stable` in the first update."""
     generations: dict[str, Generation] = {}
-    """Each generation whose objects are all in Pulumi's state. Any other is left over from a killed run."""
+    """Each generation whose objects were all created. Any other is left over from a killed run."""
+    untracked: tuple[str, ...] = ()
+    """Generations that Pulumi's state may lack, and that the rollout therefore deletes itself."""
     deleted: tuple[str, ...] = ()
     """Names not to be given again, since a killed run may have left them in Pulumi's state."""
     recoveries: Recoveries = Recoveries()
 
     @property
-    def pending(self) -> str | None:
-        """The generation that is on its way to taking traffic."""
-        if self.phase == Phase.ROLLING:
-            return self.previous
-        starting = (name for name, entry in self.generations.items() if entry.stage == Stage.STARTED)
-        return next((name for name in starting if name != self.active), None)
+    def strategy(self) -> Strategy | None:
+        return self.update.strategy if self.update else None
 
     @property
-    def other_side(self) -> dict[str, str] | None:
-        """The selector of what a switch that has not ended is leaving."""
-        return self.selector(self.previous) if self.previous else self.adopted_selector
+    def failure(self) -> Failure | None:
+        return self.update.failure if self.update else None
+
+    @property
+    def is_recreating(self) -> bool:
+        """Whether the stable generation has given up its room, and nothing serves."""
+        return self.strategy == Strategy.RECREATE and self.phase in (Phase.RECREATING, Phase.GATING, Phase.RESTARTING)
+
+    @property
+    def active(self) -> str | None:
+        """The generation that the Services should select."""
+        if self.is_recreating or self.phase == Phase.SUSPENDING:
+            return None
+        return self.candidate if self.phase in (Phase.SWITCHING, Phase.BAKING) else self.stable
+
+    @property
+    def pending(self) -> str | None:
+        """The generation that is on its way to taking traffic."""
+        starting = (Phase.RECREATING, Phase.GATING, Phase.ROLLING, Phase.WARMING)
+        return self.candidate if self.phase in starting else None
+
+    @property
+    def fallback(self) -> dict[str, str] | None:
+        """The selector that a failed update goes back to."""
+        return self.selector(self.stable) if self.stable else self.adopted_selector
 
     def selector(self, generation: str | None) -> dict[str, str]:
-        """What the serve Service selects when that generation has its traffic."""
+        """Returns what the serve Service selects when that generation has its traffic."""
         entry = self.generations.get(generation or "")
         return serve_selector(generation, bool(entry and entry.exclude_head))
 
+    def settled(self) -> "Record":
+        return self.but(phase=Phase.SETTLED, update=None, candidate=None, adopted_selector=None)
+
     def with_generation(self, name: str, **changes: Any) -> "Record":
-        if name not in self.generations:
-            return self
         return self.but(generations={**self.generations, name: self.generations[name].but(**changes)})
 
+    def without_role(self, name: str) -> "Record":
+        return self.but(**{role: None for role in ("stable", "candidate", "standby") if getattr(self, role) == name})
+
     def without_generation(self, name: str) -> "Record":
-        return self.but(
+        return self.without_role(name).but(
             generations={other: entry for other, entry in self.generations.items() if other != name},
+            untracked=tuple(other for other in self.untracked if other != name),
             deleted=(*(other for other in self.deleted if other != name), name)[-_TOMBSTONES:],
-            active=None if self.active == name else self.active,
-            previous=None if self.previous == name else self.previous,
-            standby=None if self.standby == name else self.standby,
         )

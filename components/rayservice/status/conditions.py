@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rayservice.state.observations import Serve, Snapshot
-from rayservice.state.record import Phase
+from rayservice.state.record import LEAVING_PHASES, Phase, Strategy
 
 from .view import View
 
@@ -23,10 +23,10 @@ class Condition:
 
 
 def of_service(view: View) -> dict[str, Condition]:
-    if view.record.phase in _SUSPENSION and not view.pending:
+    if view.record.phase in _SUSPENSION:
         ready = upgrade = Condition(False, *_SUSPENSION[view.record.phase])
-    elif view.record.phase == Phase.RECREATING:
-        text = f"{view.record.previous} has made room for {view.pending or 'a new generation'}"
+    elif view.record.is_recreating:
+        text = f"{view.record.stable} has made room for {view.pending or 'a new generation'}"
         ready, upgrade = Condition(False, "Recreating", text), Condition(True, "Recreating", text)
     elif view.record.active is None:
         text = f"{view.pending} is starting" if view.pending else "no generation has passed the gate"
@@ -56,7 +56,8 @@ def _ready(view: View) -> Condition:
     record, active = view.record, view.snapshot(view.record.active)
     if not view.endpoints:
         return Condition(False, "ZeroServeEndpoints", "no ready pod is behind the serve Service")
-    behind = [pod for pod in (*active.pods, *view.snapshot(record.previous).pods) if pod.name in view.endpoints]
+    sides = [record.stable, None if record.phase in (Phase.GATING, Phase.WARMING) else record.candidate]
+    behind = [pod for name in sides for pod in view.snapshot(name).pods if pod.name in view.endpoints]
     if not behind and not record.adopted_selector:
         return Condition(False, "WrongServeEndpoints", f"the serve Service does not lead to {record.active}")
     if active.serve is None:
@@ -64,7 +65,7 @@ def _ready(view: View) -> Condition:
         if any(not pod.is_head for pod in behind):
             return Condition(True, "WorkersServing", "the dashboard does not answer, but workers take requests")
         return Condition(None, "DashboardUnavailable", "only the head takes requests, and its dashboard is silent")
-    if silent := list(_cannot_answer(active.serve, in_place=record.phase == Phase.ADJUSTING)):
+    if silent := list(_cannot_answer(active.serve, in_place=record.strategy == Strategy.IN_PLACE)):
         return Condition(False, "ApplicationsUnavailable", "; ".join(silent))
     return Condition(True, "NonZeroServeEndpoints", "the applications can answer")
 
@@ -85,14 +86,14 @@ def _cannot_answer(serve: Serve, in_place: bool) -> Iterator[str]:
 def _upgrade(view: View) -> Condition:
     record = view.record
     if record.phase == Phase.ROLLING:
-        return Condition(True, "Rolling", f"{record.active} and {record.previous} share the traffic")
+        return Condition(True, "Rolling", f"{record.stable} and {record.candidate} share the traffic")
     if view.pending:
         return Condition(True, "BothActivePendingClustersExist", f"{view.pending} is to replace {record.active}")
-    if record.phase == Phase.BAKING:
+    if record.phase in (Phase.SWITCHING, Phase.BAKING):
         return Condition(True, "Baking", f"{record.active} is on trial")
-    if record.phase == Phase.RETURNING:
+    if record.phase in LEAVING_PHASES:
         return Condition(True, "RollingBack", f"traffic is going back to {record.active}")
-    if record.phase == Phase.ADJUSTING:
+    if record.strategy == Strategy.IN_PLACE:
         return Condition(True, "UpdatingInPlace", f"{record.active} is being changed in place")
     return Condition(False, "NoPendingCluster", "no update is under way")
 

@@ -12,7 +12,7 @@ from rayservice.model.errors import RayServiceError
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
 from rayservice.state import names
-from rayservice.state.errors import PodUnreachable
+from rayservice.state.errors import Conflict, PodUnreachable
 from rayservice.state.observations import NO_HEAD, Snapshot
 from rayservice.state.timeline import TIMES_KEY, Timeline
 
@@ -44,7 +44,9 @@ def note_changes(cluster: KubeClient, now: float) -> None:
         timeline = Timeline(times)
         report(_look(cluster, ()), timeline)
         advanced = timeline.advanced(now)
-        if advanced is None or cluster.write_note(TIMES_KEY, advanced, version):
+        with suppress(Conflict):
+            if advanced is not None and version:
+                cluster.write_note(TIMES_KEY, advanced, version)
             return
 
 
@@ -63,16 +65,17 @@ def _look(cluster: KubeClient, secrets: Iterable[str]) -> View:
     }
     services = cluster.serve_services()
     endpoints = frozenset(item.pod for service in services for item in cluster.endpoints(service.name) if item.ready)
-    view = View(record, endpoints, snapshots, secrets=tuple(secrets))
+    referenced = cluster.referenced_secrets({ref for pod in pods for ref in pod.secret_refs})
+    view = View(record, endpoints, snapshots, secrets=(*secrets, *referenced))
     for name in (record.active, view.pending):
         if name is not None and name in snapshots:
-            held = {key: base64.b64decode(value) for key, value in (cluster.content("Secret", name) or {}).items()}
+            content = {key: base64.b64decode(value) for key, value in (cluster.content("Secret", name) or {}).items()}
             snapshot, tokens = _ask_dashboard(ray, snapshots[name], record.generations[name].provisioned)
             view = replace(
                 view,
                 generations={**view.generations, name: snapshot},
-                hash_key=view.hash_key or held.get(names.HASH_KEY, b""),
-                secrets=(*view.secrets, *tokens, *_secrets_in(held)),
+                hash_key=view.hash_key or content.get(names.HASH_KEY, b""),
+                secrets=(*view.secrets, *tokens, *_secrets_in(content)),
             )
     return view
 
@@ -92,13 +95,13 @@ def _ask_dashboard(ray: RayClient, snapshot: Snapshot, provisioned: bool) -> tup
     return snapshot, [value.removeprefix("Bearer ") for value in ray.dashboard_headers(head).values()]
 
 
-def _secrets_in(held: Mapping[str, bytes]) -> Iterator[str]:
+def _secrets_in(content: Mapping[str, bytes]) -> Iterator[str]:
     """The cluster does not know which parts of the Serve config are secret, so all of its variables count."""
-    for key, value in held.items():
+    for key, value in content.items():
         if key.startswith("env.") or key in (names.AUTH_TOKEN_KEY, protocol.CONTROL_TOKEN):
             yield value.decode(errors="replace")
     with suppress(ValueError):
-        yield from _variables(json.loads(held.get(protocol.RUNTIME, b"{}")))
+        yield from _variables(json.loads(content.get(protocol.RUNTIME, b"{}")))
 
 
 def _variables(value: object) -> Iterator[str]:

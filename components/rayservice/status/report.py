@@ -32,7 +32,7 @@ def unreadable(why: str) -> Document:
 
 
 def is_healthy(status: Document) -> bool:
-    """Ready, with a dashboard that answers and no sick application."""
+    """Ready, with a dashboard that answers and no unhealthy application."""
     active = status["activeServiceStatus"]
     return bool(
         status["serviceStatus"]

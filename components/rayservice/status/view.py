@@ -22,7 +22,7 @@ class View:
 
     @property
     def pending(self) -> str | None:
-        return None if self.record.phase == Phase.SUSPENDING else self.record.pending
+        return self.record.pending
 
     @property
     def parked(self) -> str | None:

@@ -14,9 +14,9 @@ from .credentials import Connection, log_in
 from .route import Route
 
 MERGE_PATCH = "application/merge-patch+json"
-JSON_PATCH = "application/json-patch+json"
 _FIELD_MANAGER = "pulumi-rayservice"
 _TIMEOUT = urllib3.Timeout(connect=4, read=15)
+_SHORT_TIMEOUT = urllib3.Timeout(total=2)
 _PASSING = (429, 500, 502, 503, 504)
 # An API server that has just started refuses everyone until it has loaded its roles.
 _WARM_UP = 15
@@ -27,17 +27,21 @@ def _nothing() -> None:
 
 
 class Api:
-    """`heartbeat` runs during every wait and `before_write` before every change. Either may raise to stop the run."""
+    """`heartbeat` runs during every wait, and `before_write` before every change. Either may raise to stop the run."""
 
     def __init__(
         self,
         connection: Connection,
-        patience: float = 15,
+        timeout: float = 15,
         heartbeat: Callable[[], None] = _nothing,
         before_write: Callable[[], None] = _nothing,
     ) -> None:
         self.heartbeat, self.before_write = heartbeat, before_write
-        self._connection, self._patience = connection, patience
+        self._connection, self._timeout = connection, timeout
+        self.while_waiting: Callable[[], None] = _nothing
+        """Also runs while a port-forward waits for an answer. Unlike `heartbeat`, it may call the API."""
+        self.outage_seconds = 0.0
+        """How long calls have waited for the API server to come back, in all."""
         self._last_outage = float("-inf")
         self.log_in()
 
@@ -69,21 +73,27 @@ class Api:
         query = {} if method == "DELETE" else {"fieldManager": _FIELD_MANAGER}
         return self._call(method, path, query, json.dumps(body), content_type) is not None
 
+    def post_once(self, path: str, body: Any) -> None:
+        """Creates an object that is not worth waiting for: one short try."""
+        self._call("POST", path, {"fieldManager": _FIELD_MANAGER}, json.dumps(body), once=True)
+
     def ask(self, path: str, review: Any) -> Any:
         """Posts a question, which changes nothing."""
         return json.loads(self._call("POST", path, {}, json.dumps(review)) or b"{}")
 
     def _call(
-        self, method: str, path: str, query: Mapping[str, str], body: str | None = None, content_type: str = ""
+        self, method: str, path: str, query: Mapping[str, str], body: str | None = None, content_type: str = "", once: bool = False
     ) -> bytes | None:
         url = f"{self.server}{path}?{urlencode(query)}"
-        deadline, logged_in_again = time.monotonic() + self._patience, False
+        deadline, logged_in_again = time.monotonic() + (0 if once else self._timeout), False
+        timeout = _SHORT_TIMEOUT if once else _TIMEOUT
         while True:
+            began = time.monotonic()
             if method != "GET":
                 self.before_write()
             headers = urllib3.HTTPHeaderDict([*self.headers(), ("Content-Type", content_type or "application/json")])
             try:
-                response = self.route.pool.request(method, url, body, headers=headers, timeout=_TIMEOUT, retries=False)
+                response = self.route.pool.request(method, url, body, headers=headers, timeout=timeout, retries=False)
             except urllib3.exceptions.HTTPError as error:
                 trouble = self.route.explain(error)
                 self._last_outage = time.monotonic()
@@ -104,6 +114,7 @@ class Api:
                 raise ClusterError(f"The Kubernetes API at {self.route.name} is out of reach: {trouble}")
             self.heartbeat()
             time.sleep(0.5)
+            self.outage_seconds += time.monotonic() - began
 
     def refusal(self, status: int, body: bytes) -> Refused:
         if status == 401:

@@ -3,7 +3,7 @@
 import base64
 import json
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -12,14 +12,16 @@ from pydantic import ValidationError
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
 from rayservice.state import names
-from rayservice.state.errors import ClusterError, Refused
+from rayservice.state.errors import ClusterError, Conflict, Refused
 from rayservice.state.identity import digest
+from rayservice.state.live import Live
+from rayservice.state.migration import from_format_1
 from rayservice.state.observations import Endpoint, LiveGroup, LiveObject, Pod
 from rayservice.state.record import FORMAT, Record
 from rayservice.state.timeline import TIMES_KEY
 
 from . import formats
-from .api import JSON_PATCH, MERGE_PATCH, Api
+from .api import MERGE_PATCH, Api
 
 _API_VERSIONS = {**names.API_VERSIONS, "Pod": "v1", "Event": "v1", "EndpointSlice": "discovery.k8s.io/v1"}
 _CONFLICT = 409
@@ -32,9 +34,20 @@ class KubeClient:
 
     # Reading
 
+    @property
+    def server(self) -> str:
+        return self.api.server
+
+    @property
+    def outage_seconds(self) -> float:
+        return self.api.outage_seconds
+
     def record(self) -> Record | None:
+        return self.versioned_record()[0]
+
+    def versioned_record(self) -> tuple[Record | None, str]:
         item = self.get("ConfigMap", names.record_name(self.service))
-        return None if item is None else self._parse_record(item)
+        return (None, "") if item is None else (self._parse_record(item), item["metadata"]["resourceVersion"])
 
     def note(self, key: str) -> tuple[str, str | None]:
         """What the record's ConfigMap holds under another key, or "", and the ConfigMap's version."""
@@ -43,6 +56,9 @@ class KubeClient:
 
     def objects(self) -> list[LiveObject]:
         return [formats.live_object(kind, item) for kind in names.API_VERSIONS for item in self._list(kind)]
+
+    def live(self) -> Live:
+        return Live(self.objects(), self.groups(), self.pods(self._ours))
 
     def fingerprint(self) -> str:
         """Changes when an object comes, goes or is edited, and not with its status or the status's times."""
@@ -94,82 +110,59 @@ class KubeClient:
         item = self.get(kind, name)
         return None if item is None else {**item.get("data", {}), **item.get("binaryData", {})}
 
-    # Writing
+    def referenced_secrets(self, refs: Iterable[tuple[str, str | None]]) -> list[str]:
+        """Returns the values of these Secrets' keys, to be hidden in messages. None stands for all keys."""
+        values = []
+        for name, key in refs:
+            with suppress(Refused):
+                content = self.content("Secret", name) or {}
+                values += [base64.b64decode(value) for other, value in content.items() if key in (None, other)]
+        return [value.decode(errors="replace").strip() for value in values]
 
-    def update_record(self, change: Callable[[Record], Record]) -> Record:
-        """Writes on condition that nobody else has since the read, and else starts again."""
-        name = names.record_name(self.service)
-        while True:
-            item = self.get("ConfigMap", name)
-            if item is None:
-                raise ClusterError(f"ConfigMap {self.namespace}/{name} has been deleted. Run `pulumi up --refresh`.")
-            record = change(self._parse_record(item))
-            patch = {
-                "metadata": {"resourceVersion": item["metadata"]["resourceVersion"]},
-                "data": {names.RECORD_KEY: record.model_dump_json(by_alias=True)},
-            }
-            try:
-                if self.patch("ConfigMap", name, patch):
-                    return record
-            except Refused as error:
-                if error.status != _CONFLICT:
-                    raise
+    # Writing. Each raises Conflict if the object has changed since it was read, and does nothing if it is gone.
 
-    def write_note(self, key: str, text: str, version: str | None = None) -> bool:
-        """False if the record's ConfigMap is gone, or no longer has that version."""
-        patch = {"metadata": {"resourceVersion": version} if version else {}, "data": {key: text}}
-        try:
-            return self.patch("ConfigMap", names.record_name(self.service), patch)
-        except Refused as error:
-            if error.status != _CONFLICT:
-                raise
-            return False
+    def write_record(self, record: Record, version: str, notes: Mapping[str, str]) -> None:
+        data = {names.RECORD_KEY: record.model_dump_json(by_alias=True), **notes}
+        self._patch(LiveObject("ConfigMap", names.record_name(self.service), version=version), data=data)
 
-    def select(self, service_name: str, selector: Mapping[str, str]) -> None:
-        patch = [{"op": "add", "path": "/spec/selector", "value": dict(selector)}]
-        if not self.api.write("PATCH", self._path("Service", service_name), patch, JSON_PATCH):
-            raise ClusterError(f"Service {self.namespace}/{service_name} has been deleted. Run `pulumi up --refresh`.")
+    def write_note(self, key: str, text: str, version: str) -> None:
+        self._patch(LiveObject("ConfigMap", names.record_name(self.service), version=version), data={key: text})
 
-    def disown(self, service_name: str) -> None:
-        """Keeps a Service from being deleted along with what made it."""
-        self.patch("Service", service_name, {"metadata": {"ownerReferences": None}})
+    def select(self, service: LiveObject, selector: Mapping[str, str]) -> None:
+        self._patch(service, spec={"selector": {**dict.fromkeys(service.selector), **selector}})
 
-    def scale(self, generation: str, group: str, replicas: int) -> None:
-        """Also takes the group out of the scaler's hands."""
-        patch = {"metadata": {"annotations": {names.BOUNDS_ANNOTATION: None}}, "spec": {"replicas": replicas}}
-        self.patch("Deployment", names.deployment_name(generation, group), patch)
+    def disown(self, service: LiveObject) -> None:
+        """Removes the owner references, so that the Service is not deleted along with what made it."""
+        self._patch(service, {"ownerReferences": None})
 
-    def bound(self, generation: str, group: str, least: int, most: int, replicas: int | None) -> None:
-        """Leaves the group to the scaler, from this number of pods or else from the one that it has."""
-        annotations = {names.BOUNDS_ANNOTATION: protocol.format_bounds(least, most)}
-        patch = {"metadata": {"annotations": annotations}, "spec": {} if replicas is None else {"replicas": replicas}}
-        self.patch("Deployment", names.deployment_name(generation, group), patch)
+    def scale(self, deployment: LiveObject, replicas: int | None, bounds: tuple[int, int] | None) -> None:
+        """Sets the number of pods, unless that is None. The autoscaler may change it only if there are bounds."""
+        annotations = {names.BOUNDS_ANNOTATION: bounds and protocol.format_bounds(*bounds)}
+        self._patch(deployment, {"annotations": annotations}, spec={} if replicas is None else {"replicas": replicas})
 
-    def run_scaler(self, generation: str, running: bool) -> None:
-        """Does nothing for a generation that has none."""
-        self.patch("Deployment", names.scaler_name(generation), {"spec": {"replicas": int(running)}})
-
-    def freeze(self, generation: str, group: str) -> None:
+    def pause(self, deployment: LiveObject) -> None:
         """A paused Deployment still scales and replaces lost pods, but an edit of its template restarts none."""
-        self.patch("Deployment", names.deployment_name(generation, group), {"spec": {"paused": True}})
+        self._patch(deployment, spec={"paused": True})
 
-    def set_budget(self, generation: str, min_available: int) -> None:
-        self.patch("PodDisruptionBudget", generation, {"spec": {"minAvailable": min_available}})
+    def set_budget(self, budget: LiveObject, min_available: int) -> None:
+        self._patch(budget, spec={"minAvailable": min_available})
 
-    def label_pod(self, pod: str, labels: Mapping[str, str]) -> None:
-        self.patch("Pod", pod, {"metadata": {"labels": dict(labels)}})
+    def label(self, item: LiveObject, labels: Mapping[str, str]) -> None:
+        self._patch(item, {"labels": dict(labels)})
 
-    def remove_pod(self, pod: str) -> None:
-        self.api.write("DELETE", self._path("Pod", pod), {"gracePeriodSeconds": 0})
-
-    def write_secret(self, name: str, key: str, value: bytes) -> None:
-        self.patch("Secret", name, {"data": {key: base64.b64encode(value).decode()}})
+    def write_secret(self, secret: LiveObject, data: Mapping[str, bytes]) -> None:
+        self._patch(secret, data={key: base64.b64encode(value).decode() for key, value in data.items()})
 
     def delete(self, item: LiveObject) -> None:
-        self.api.write("DELETE", self._path(item.kind, item.name), {"propagationPolicy": "Background"})
+        """A pod is removed at once, without its grace period."""
+        options = {"gracePeriodSeconds": 0} if item.kind == "Pod" else {"propagationPolicy": "Background"}
+        self._write("DELETE", item, {**options, "preconditions": {"resourceVersion": item.version}})
+
+    def stamp(self, item: LiveObject, runner: str) -> None:
+        """Changes the object's resourceVersion and nothing that matters, so it needs no precondition."""
+        self._write("PATCH", item, {"metadata": {"annotations": {names.LEASE_ANNOTATION: runner}}}, MERGE_PATCH)
 
     def emit(self, about: LiveObject, reason: str, message: str, warning: bool) -> None:
-        """An event is a courtesy: a deployer that may not write one still deploys."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         subject = {
             "apiVersion": "v1",
@@ -189,8 +182,7 @@ class KubeClient:
             "lastTimestamp": now,
             "count": 1,
         }
-        with suppress(Refused):
-            self.api.write("POST", self._path("Event"), event)
+        self.api.post_once(self._path("Event"), event)
 
     # As JSON, for this layer only
 
@@ -198,8 +190,17 @@ class KubeClient:
         item: Document | None = self.api.get(self._path(kind, name))
         return item
 
-    def patch(self, kind: str, name: str, patch: Document) -> bool:
-        return self.api.write("PATCH", self._path(kind, name), patch, MERGE_PATCH)
+    def _patch(self, item: LiveObject, metadata: Document | None = None, **content: object) -> None:
+        patch = {"metadata": {**(metadata or {}), "resourceVersion": item.version}, **content}
+        self._write("PATCH", item, patch, MERGE_PATCH)
+
+    def _write(self, method: str, item: LiveObject, body: Document, content_type: str = "application/json") -> None:
+        try:
+            self.api.write(method, self._path(item.kind, item.name), body, content_type)
+        except Refused as error:
+            if error.status == _CONFLICT:
+                raise Conflict(str(error)) from None
+            raise
 
     def _list(self, kind: str, selector: Mapping[str, str] | None = None, **query: str) -> list[Document]:
         labels = ",".join(f"{key}={value}" for key, value in (self._ours if selector is None else selector).items())
@@ -217,7 +218,7 @@ class KubeClient:
             stored = json.loads(item.get("data", {}).get(names.RECORD_KEY, "{}"))
             if stored.get("format", FORMAT) > FORMAT:
                 raise ClusterError(f"{where} was written by a newer pulumi-rayservice. Upgrade this one.")
-            return Record.model_validate(stored)
+            return from_format_1(stored) if stored.get("format") == 1 else Record.model_validate(stored)
         except (ValueError, ValidationError, AttributeError, TypeError):
-            advice = f"Remove its key {names.RECORD_KEY}; the next `pulumi up` then makes a new generation."
+            advice = f"Remove its key {names.RECORD_KEY}; the next `pulumi up` then rebuilds it."
             raise ClusterError(f"{where} has been edited and cannot be read. {advice}") from None

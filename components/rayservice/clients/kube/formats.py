@@ -1,5 +1,7 @@
 """Kubernetes' objects as observations."""
 
+import base64
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -9,6 +11,7 @@ from rayservice.model.groups import RAY_CONTAINER
 from rayservice.model.units import parse_quantity
 from rayservice.pod import protocol
 from rayservice.state import names
+from rayservice.state.generation import Generation
 from rayservice.state.identity import digest
 from rayservice.state.observations import Container, Endpoint, LiveGroup, LiveObject, Pod
 
@@ -25,6 +28,9 @@ def live_object(kind: str, item: Document) -> LiveObject:
         controller=owners[0] if owners else None,
         selector=item["spec"].get("selector", {}) if kind == "Service" else {},
         replicas=item["spec"].get("replicas") if kind == "Deployment" else None,
+        version=metadata.get("resourceVersion", ""),
+        is_serve_service=kind == "Service" and metadata.get("labels", {}).get(names.ROLE_LABEL) == "serve",
+        entry=_entry(item) if kind == "Secret" else None,
     )
 
 
@@ -48,7 +54,7 @@ def pod(item: Document) -> Pod:
     ready, scheduled = _condition(item, "Ready"), _condition(item, "PodScheduled")
     variables = {variable["name"]: variable for variable in ray.get("env", [])}
     token = variables.get("RAY_AUTH_TOKEN", {}).get("valueFrom", {}).get("secretKeyRef")
-    changed = ready.get("lastTransitionTime")
+    changed, generation = ready.get("lastTransitionTime"), metadata.get("labels", {}).get(names.GENERATION_LABEL)
     return Pod(
         name=metadata["name"],
         labels=metadata.get("labels", {}),
@@ -64,6 +70,8 @@ def pod(item: Document) -> Pod:
         ports={port["name"]: port["containerPort"] for port in ray.get("ports", []) if "name" in port},
         serves_tls=ray.get("readinessProbe", {}).get("httpGet", {}).get("scheme") == "HTTPS",
         auth_secret=(token["name"], token["key"]) if token else None,
+        secret_refs=frozenset(ref for ref in _secret_refs(item["spec"]) if ref[0] != generation),
+        version=metadata.get("resourceVersion", ""),
     )
 
 
@@ -75,6 +83,22 @@ def endpoints(slices: list[Document]) -> list[Endpoint]:
         for entry in item.get("endpoints") or []
     }
     return [Endpoint(name, ready) for name, ready in found.items()]
+
+
+def _entry(secret: Document) -> Generation | None:
+    """An entry that cannot be read counts as missing, so that the record's copy is used."""
+    with suppress(ValueError):
+        return Generation.model_validate_json(base64.b64decode((secret.get("data") or {}).get(names.ENTRY_KEY, "")))
+    return None
+
+
+def _secret_refs(pod_spec: Document) -> Iterator[tuple[str, str | None]]:
+    for container in (*pod_spec["containers"], *pod_spec.get("initContainers", ())):
+        for variable in container.get("env", ()):
+            if ref := variable.get("valueFrom", {}).get("secretKeyRef"):
+                yield ref["name"], ref["key"]
+        yield from ((item["secretRef"]["name"], None) for item in container.get("envFrom", ()) if "secretRef" in item)
+    yield from ((item["secret"]["secretName"], None) for item in pod_spec.get("volumes", ()) if "secret" in item)
 
 
 def _requests(pod_spec: Document) -> dict[str, Decimal]:

@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 import urllib3
 
-from rayservice.state.errors import PodTimeout, PodUnreachable
+from rayservice.state.errors import ForwardFailed, PodTimeout, PodUnreachable
 
 from .api import Api
 
@@ -43,14 +43,14 @@ class Tunnel:
                 api.get("/version")  # Logs in again, or raises, if the token has expired.
             if error.status_code == 403 and not api.is_warming_up:
                 raise api.refusal(403, error.resp_body or b"") from None
-            raise PodUnreachable(f"the port-forward was refused with HTTP {error.status_code}") from None
+            raise ForwardFailed(f"the port-forward was refused with HTTP {error.status_code}") from None
         except (
             websocket.WebSocketException,
             urllib3.exceptions.HTTPError,
             http.client.HTTPException,
             OSError,
         ) as error:
-            raise PodUnreachable(f"the port-forward failed: {api.route.explain(error)}") from None
+            raise ForwardFailed(f"the port-forward failed: {api.route.explain(error)}") from None
 
     def send(self, data: bytes) -> None:
         import websocket
@@ -59,7 +59,7 @@ class Tunnel:
             self._socket.settimeout(_HANDSHAKE_TIMEOUT)
             self._socket.send_binary(bytes([_DATA]) + data)
         except (websocket.WebSocketException, OSError) as error:
-            raise PodUnreachable(f"the port-forward was dropped: {error}") from None
+            raise ForwardFailed(f"the port-forward was dropped: {error}") from None
 
     def receive(self, deadline: float) -> bytes:
         """The next bytes, or none once the pod has closed the connection. `deadline` is on the monotonic clock."""
@@ -71,9 +71,10 @@ class Tunnel:
                 opcode, frame = self._socket.recv_data()
             except websocket.WebSocketTimeoutException:
                 self._api.heartbeat()
+                self._api.while_waiting()
                 continue
-            except (websocket.WebSocketException, OSError):
-                return b""
+            except (websocket.WebSocketException, OSError) as error:
+                raise ForwardFailed(f"the port-forward was dropped: {error}") from None
             if opcode == websocket.ABNF.OPCODE_CLOSE:
                 return b""
             channel, data = frame[0], bytes(frame[1:])
@@ -85,6 +86,19 @@ class Tunnel:
             elif data:
                 return data
         raise PodTimeout("no answer came in time")
+
+    def require_alive(self) -> None:
+        """Raises ForwardFailed unless the node's end of the port-forward answers a ping."""
+        import websocket
+
+        try:
+            self._socket.settimeout(_HANDSHAKE_TIMEOUT)
+            self._socket.ping()
+            self._socket.recv_data(control_frame=True)
+        except (websocket.WebSocketException, OSError):
+            raise ForwardFailed("the port-forward stalled") from None
+        if _DATA not in self._greeted:
+            raise ForwardFailed("the port-forward stalled")
 
     def close(self) -> None:
         self._socket.shutdown()
@@ -110,6 +124,9 @@ class TunnelTransport(httpx.BaseTransport):
                 return httpx.Response(response.status, headers=response.getheaders(), content=response.read())
             except (http.client.HTTPException, OSError, httpx.DecodingError):
                 raise PodUnreachable("the connection ended before the answer did") from None
+            except PodTimeout:
+                tunnel.require_alive()
+                raise
 
 
 class _Stream(io.RawIOBase):

@@ -1,8 +1,8 @@
 """Ray's dashboard, Serve's proxy and the pods' agents, each through a port-forward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
@@ -12,7 +12,7 @@ from rayservice.model.fields import Document
 from rayservice.model.ports import DASHBOARD_PORT_NAME, SERVE_PORT_NAME
 from rayservice.model.spec import Check
 from rayservice.pod import protocol
-from rayservice.state.errors import ConfigRejected, PodTimeout, PodUnreachable
+from rayservice.state.errors import ConfigRejected, PodTimeout, PodUnreachable, StaleTerm
 from rayservice.state.observations import Answer, Pod, RayNode, Report, Serve
 
 from . import formats, load_balancer
@@ -22,6 +22,8 @@ _APPLY_TIMEOUT = 90  # The first config starts Serve, which waits up to a minute
 _AGENT_TIMEOUT = 20
 _RELAYS_TRIED = 3
 
+T = TypeVar("T")
+
 
 class RayClient:
     def __init__(self, cluster: KubeClient, timeout: float = 30) -> None:
@@ -29,31 +31,41 @@ class RayClient:
         self._tokens: dict[tuple[str, str], str] = {}
 
     def serve(self, head: Pod) -> Serve:
-        return formats.serve(_json(self._dashboard(head, "GET", _APPLICATIONS)))
+        return _parsed(formats.serve, self._dashboard(head, "GET", _APPLICATIONS))
 
     def nodes(self, head: Pod) -> tuple[RayNode, ...]:
         query = "limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE"
-        return formats.nodes(_json(self._dashboard(head, "GET", f"/api/v0/nodes?{query}")))
+        return _parsed(formats.nodes, self._dashboard(head, "GET", f"/api/v0/nodes?{query}"))
 
-    def apply(self, head: Pod, config: Document) -> None:
+    def apply(self, head: Pod, config: Document, term: int) -> None:
+        """Gives Serve a config, through the head's agent, which checks the lease's term."""
         self._cluster.api.before_write()
-        response = self._dashboard(head, "PUT", _APPLICATIONS, config)
-        if response.status_code == 400:
-            raise ConfigRejected(response.text)
-        _require_success(response)
+        order = {"action": protocol.DEPLOY, "term": term, "serve": config}
+        reply = self._agent(head, order, _APPLY_TIMEOUT + _AGENT_TIMEOUT) or {}
+        if "deployed" not in reply:  # An agent of format 1 does not know the order, and answers with its report.
+            response = self._dashboard(head, "PUT", _APPLICATIONS, config)
+            status, text = response.status_code, response.text
+        elif reply["deployed"] is None:
+            raise StaleTerm(reply["term"])
+        else:
+            status, text = reply["deployed"]["status"], reply["deployed"]["text"]
+        if status == 400:
+            raise ConfigRejected(text)
+        _require_success(status)
 
-    def tell(self, pods: Sequence[Pod], action: str, runtime: Document | None = None) -> dict[str, Report | None]:
-        """Has the agents of one generation act. By pod, for those that run; None for one that gave no report."""
+    def tell(
+        self, pods: Sequence[Pod], action: str, runtime: Document | None = None, term: int | None = None
+    ) -> dict[str, Report | None]:
+        """Sends an action to the agents of one generation. Returns each running pod's report, or None if none came."""
         running = [pod for pod in pods if pod.running]
-        if running and action != protocol.REPORT:
+        body: Document = {"action": action, "pods": [pod.ip for pod in running], "runtime": runtime}
+        if running and term is not None:
             self._cluster.api.before_write()
-        body = {"action": action, "pods": [pod.ip for pod in running], "runtime": runtime}
+            body["term"] = term
         replies: Document = {}
         for relay in sorted(running, key=lambda pod: (pod.terminating, not pod.is_head))[:_RELAYS_TRIED]:
             with suppress(PodUnreachable):
-                headers = self._bearer((relay.generation, protocol.CONTROL_TOKEN))
-                call = ("POST", protocol.AGENT_PATH, headers, body, _AGENT_TIMEOUT)
-                replies = _json(self._send(relay, protocol.AGENT_PORT, *call))
+                replies = self._agent(relay, body, _AGENT_TIMEOUT)
                 break
         return {pod.name: formats.report(replies.get(pod.ip)) for pod in running}
 
@@ -72,6 +84,11 @@ class RayClient:
 
     def dashboard_headers(self, head: Pod) -> dict[str, str]:
         return self._bearer(head.auth_secret) if head.auth_secret else {}
+
+    def _agent(self, pod: Pod, body: Document, timeout: float) -> Any:
+        headers = self._bearer((pod.generation, protocol.CONTROL_TOKEN))
+        response = self._send(pod, protocol.AGENT_PORT, "POST", protocol.AGENT_PATH, headers, body, timeout)
+        return _parsed(lambda reply: reply, response)
 
     def _dashboard(self, head: Pod, method: str, path: str, body: Document | None = None) -> httpx.Response:
         timeout = _APPLY_TIMEOUT if body else self._timeout
@@ -102,14 +119,14 @@ class RayClient:
             return client.request(method, url, headers=headers, json=body, timeout=timeout)
 
 
-def _require_success(response: httpx.Response) -> None:
-    if response.status_code != 200:
-        raise PodUnreachable(f"it answered HTTP {response.status_code}")
+def _require_success(status: int) -> None:
+    if status != 200:
+        raise PodUnreachable(f"it answered HTTP {status}" if status else "it gave no answer")
 
 
-def _json(response: httpx.Response) -> Any:
-    _require_success(response)
+def _parsed(parse: Callable[[Any], T], response: httpx.Response) -> T:
+    _require_success(response.status_code)
     try:
-        return response.json()
-    except ValueError:
-        raise PodUnreachable("its answer is not JSON") from None
+        return parse(response.json())
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise PodUnreachable("its answer is not in the expected format") from None

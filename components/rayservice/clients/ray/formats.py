@@ -13,6 +13,7 @@ def serve(reply: Document) -> Serve:
             status=item["status"],
             message=item.get("message") or "",
             deployments=tuple(_deployment(name, key, value) for key, value in item.get("deployments", {}).items()),
+            deployed_at=item.get("last_deployed_time_s") or 0,
         )
         for name, item in reply["applications"].items()
     }
@@ -35,6 +36,8 @@ def report(reply: Document | None) -> Report | None:
         oldest=tuple(reply["oldest"]),
         oom_kills=reply["oomKills"],
         unhealthy_for={part: seconds for part, seconds in reply.get("sickFor", {}).items() if seconds is not None},
+        replicas=reply.get("replicas"),
+        term=reply.get("term", 0),
     )
 
 
@@ -50,11 +53,11 @@ def _deployment(application: str, name: str, item: Document) -> Deployment:
         status=item["status"],
         message=item.get("message") or "",
         target=target,
-        least=min(target, bounds["min_replicas"]) if "min_replicas" in bounds else target,
+        min_replicas=min(target, bounds["min_replicas"]) if "min_replicas" in bounds else target,
         replica_states=tuple(replica["state"] for replica in item["replicas"]),
         needs={key: amount for key, amount in needs.items() if not key.startswith(_IMPLICIT)},
         max_per_node=config.get("max_replicas_per_node"),
         shutdown_timeout=config.get("graceful_shutdown_timeout_s", 20),
         replica_ids=frozenset(replica.get("replica_id", "") for replica in item["replicas"]),
-        most=bounds.get("max_replicas", 0),
+        max_replicas=bounds.get("max_replicas", 0),
     )

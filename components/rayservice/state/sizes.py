@@ -1,0 +1,56 @@
+"""A generation's size, and the arithmetic of a rolling update, in which it runs a fraction of its full size."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+
+from rayservice.model.groups import HEAD_GROUP
+from rayservice.model.units import surge_of
+
+from .stored import Stored
+
+Pods = Mapping[str, int]
+FULL = Fraction(1)
+
+
+class Size(Stored):
+    pods: dict[str, int]
+    """By group."""
+    replicas: dict[str, dict[str, int]] = {}
+    """By application and deployment. They count only where a deployment autoscales."""
+
+
+def larger(one: Size, other: Size) -> Size:
+    """Takes the higher number for each group and each deployment."""
+
+    def each(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
+        return {key: max(first.get(key, 0), second.get(key, 0)) for key in {**first, **second}}
+
+    names = {**one.replicas, **other.replicas}
+    replicas = {name: each(one.replicas.get(name, {}), other.replicas.get(name, {})) for name in names}
+    return Size(pods=each(one.pods, other.pods), replicas=replicas)
+
+
+def part_of(full: Pods, fraction: Fraction) -> dict[str, int]:
+    """Returns the pods for that fraction: the head, and each group rounded up so that the replicas fit."""
+    return {group: size if group == HEAD_GROUP else math.ceil(size * fraction) for group, size in full.items()}
+
+
+def fraction_of(full: Pods, pods: Pods) -> Fraction:
+    """Returns the fraction that these pods can hold, which is that of their smallest group."""
+    return min([FULL, *(Fraction(pods.get(group, 0), size) for group, size in _workers(full).items())])
+
+
+def next_fraction(full: Pods, fraction: Fraction, other_full: Pods, other_pods: Pods, surge: str) -> Fraction:
+    """Returns the next step. No group gains more than the surge, or exceeds its size by more with both generations."""
+    now, allowed = part_of(full, fraction), {}
+    for group, size in _workers(full).items():
+        usual = max(size, other_full.get(group, 0))
+        extra = surge_of(surge, usual)
+        room = usual + extra - other_pods.get(group, 0)
+        allowed[group] = max(math.floor(size * fraction) + 1, min(room, now[group] + extra))
+    return fraction_of(full, allowed)
+
+
+def _workers(pods: Pods) -> dict[str, int]:
+    return {group: size for group, size in pods.items() if size and group != HEAD_GROUP}
