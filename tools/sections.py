@@ -27,7 +27,7 @@ _READ_BY_THE_LOADER: dict[str, Schema] = {
 
 @cache
 def sections() -> dict[str, Schema]:
-    """By name, each after those that it refers to. A default that says nothing is left out."""
+    """Returns the sections by name, each after those that it refers to. Empty defaults are left out."""
     root = ServiceSpec.model_json_schema()
     found = {**root.pop("$defs"), ROOT: root}
     serve = {"anyOf": [{"type": "object"}, {"type": "string"}]}
@@ -48,7 +48,7 @@ def sections() -> dict[str, Schema]:
 
 
 def section_in(field: Schema) -> str | None:
-    """The section that a field is, or holds many of."""
+    """Returns the name of the section that a field holds, alone or in a collection."""
     inner = element_of(field) or field
     return inner["$ref"].rpartition("/")[2] if "$ref" in inner else None
 

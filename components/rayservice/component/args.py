@@ -40,9 +40,9 @@ class HeadArgs(TypedDict, total=False):
 
 class BoundsArgs(TypedDict, total=False):
     min: Input[int]
-    """The fewest pods."""
+    """The minimum number of pods."""
     max: Input[int]
-    """The most pods. Above `min`, the group autoscales."""
+    """The maximum number of pods. Above `min`, the group autoscales."""
 
 
 class WorkersArgs(TypedDict, total=False):
@@ -72,7 +72,7 @@ class AutoscalerArgs(TypedDict, total=False):
     idle_timeout: Input[str | float]
     """How long a worker is idle before it is removed."""
     template: Input[Mapping[str, Any]]
-    """A pod template for the scaler's pod, merged as a strategic merge patch. Its container is named `ray`."""
+    """A pod template for the autoscaler's pod, merged as a strategic merge patch. Its container is named `ray`."""
 
 
 class NetworkPolicyArgs(TypedDict, total=False):
@@ -128,16 +128,16 @@ class IngressArgs(TypedDict, total=False):
 
 class ExpectArgs(TypedDict, total=False):
     status: Input[int]
-    """The status of the answer."""
+    """The response's status code."""
     contains: Input[str]
-    """Text that the answer's body must hold."""
+    """Text that the response's body must contain."""
 
 
 class CheckArgs(TypedDict, total=False):
     path: Input[str]
     """The path and query to request of the generation's own proxy."""
     url: Input[str]
-    """In place of `path`: a URL that the deployer requests through the front door, during the bake only."""
+    """In place of `path`: a URL that the deployer requests through the load balancer, during the bake only."""
     method: Input[Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]]
     """The HTTP method."""
     json: Any
@@ -145,9 +145,9 @@ class CheckArgs(TypedDict, total=False):
     headers: Input[Mapping[str, Input[str]]]
     """Headers to send."""
     timeout: Input[str | float]
-    """How long the answer may take."""
+    """How long the response may take."""
     expect: Input[ExpectArgs]
-    """What a right answer is."""
+    """The expected response."""
 
 
 class RolloutArgs(TypedDict, total=False):
@@ -160,16 +160,16 @@ class RolloutArgs(TypedDict, total=False):
     ready_timeout: Input[str | float]
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
     checks: Input[Sequence[Input[CheckArgs]]]
-    """Requests that a release must answer rightly before it gets traffic, and during the bake."""
+    """Requests that a release must answer correctly before it gets traffic, and during the bake."""
     overlap: Input[str | float]
     """How long both generations are behind the Service. By default 0s, or 60s or more behind a load balancer."""
     bake: Input[str | float]
-    """How long a new generation is watched under traffic while the old one is kept whole."""
+    """How long a new generation is watched under traffic while the old one stays at full size."""
     max_error_rate: Input[float]
-    """The share of 5xx answers above which the bake fails."""
+    """The fraction of 5xx responses above which the bake fails."""
     min_drain: Input[str | float]
-    """The least time that a pod answers after leaving the Service. By default 2s, or 30s or more behind a load
-    balancer."""
+    """The minimum time that a pod keeps serving after it leaves the Service. By default 2s, or 30s or more behind a
+    load balancer."""
     drain_timeout: Input[str | float]
     """How long requests in flight get to finish."""
     keep_failed: Input[bool]
@@ -264,7 +264,7 @@ class RayServiceArgs(TypedDict, total=False):
     rollout: Input[RolloutArgs]
     """How updates run."""
     recovery: Input[RecoveryArgs]
-    """When a sick generation is replaced."""
+    """When an unhealthy generation is replaced."""
     fault_tolerance: Input[FaultToleranceArgs]
     """Lets workers serve through the loss of the head."""
     auth: Input[AuthArgs]

@@ -17,7 +17,7 @@ from .schema.scalars import expectation
 
 
 def build_spec(config: Document, secrets: Iterable[KeyPath]) -> tuple[ServiceSpec, list[Problem], bool]:
-    """The model, what was wrong, and whether an unknown value had to be left out."""
+    """Builds the model. Also returns the errors, and whether an unknown value had to be left out."""
     data = copy.deepcopy(config)
     for path in secrets:
         _mark_secret(data, path)
@@ -28,7 +28,7 @@ def build_spec(config: Document, secrets: Iterable[KeyPath]) -> tuple[ServiceSpe
             return ServiceSpec.model_validate(data), problems or [], is_partial
         except ValidationError as error:
             details = error.errors()
-        # Later rounds only see the holes that the first has left.
+        # Errors in later rounds come only from the values that the first round removed.
         if problems is None:
             problems = [_explained(detail) for detail in details if detail["input"] != UNKNOWN]
             is_partial |= len(problems) < len(details)
@@ -38,7 +38,7 @@ def build_spec(config: Document, secrets: Iterable[KeyPath]) -> tuple[ServiceSpe
 
 
 def _remove_unknown_flags(data: Document) -> bool:
-    """They are text to the model, but ports and sizes to what reads it."""
+    """Removes flags that a preview does not know: the model takes any text, but its readers expect numbers."""
     found = False
     for section in (data, data.get("head", {}), *data.get("workers", {}).values()):
         flags = section.get("rayStartParams")
@@ -48,7 +48,7 @@ def _remove_unknown_flags(data: Document) -> bool:
 
 
 def _mark_secret(data: Any, path: KeyPath) -> None:
-    """A variable keeps the mark, so that its text goes to a Secret."""
+    """Marks the variable at this path as secret, so that its text goes to a Kubernetes Secret."""
     if variable := variable_at(path):
         path = variable
         for part in path[:-1]:
@@ -59,7 +59,7 @@ def _mark_secret(data: Any, path: KeyPath) -> None:
 
 
 def _remove(data: Any, path: KeyPath) -> None:
-    """Removes the value at a path or, if a required one is missing there, what holds it."""
+    """Removes the value at a path or, if a required value is missing there, its parent."""
     holder, key = data, path[0]
     for part in path[1:]:
         inner = holder.get(key) if isinstance(holder, dict) else holder[key] if key in range(len(holder)) else None

@@ -18,7 +18,7 @@ _TOO_BIG = "Put the code in the image, or name an archive in the application's r
 
 
 def read_code(folder: Path) -> Code:
-    """Packs a folder, hidden files and caches aside. Raises ValueError if it cannot be shipped."""
+    """Packs a folder, without hidden files and caches. Raises ValueError if it cannot be shipped."""
     if not folder.is_dir():
         raise ValueError("no such folder. Give its path from the Pulumi project's folder")
     digest, packed, total, count = hashlib.sha256(), io.BytesIO(), 0, 0

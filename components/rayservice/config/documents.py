@@ -1,6 +1,10 @@
 """Reading YAML as people save it, within limits, and keeping the line of every key.
 
 No message here quotes the text, which may be secret.
+
+PyYAML parses, but the builder is ours: PyYAML's and ruamel.yaml's loaders accept alias bombs and cycles, read `1e-3` or
+`0644` differently from Kubernetes, and either ignore a repeated key or quote its value. Overriding all that in a
+subclass keeps every check of the builder, and their constructors still reorder the keys that `<<` merges.
 """
 
 import json
@@ -45,7 +49,7 @@ class _Node:
     value: Any
     line: int
     children: "dict[str | int, tuple[int, _Node]]" = field(default_factory=dict)
-    """Each with the line of its key."""
+    """Each child, with the line of its key."""
     size: int = 1
     height: int = 0
     is_block_text: bool = False
@@ -58,11 +62,11 @@ class YamlDocument:
 
     @property
     def data(self) -> Any:
-        """Holds `Unquoted` where only the place can tell what a scalar means."""
+        """Returns the parsed data, with `Unquoted` for each scalar whose meaning depends on the expected type."""
         return self._root.value
 
     def line_of(self, path: KeyPath) -> int:
-        """Of the key, or of the nearest one above it. A path may lead on into YAML that is embedded as text."""
+        """Returns the line of a key, or of its nearest ancestor. The path may continue into YAML embedded as text."""
         line, node = self._root.line, self._root
         for depth, part in enumerate(path):
             if node.is_block_text:
@@ -75,7 +79,7 @@ class YamlDocument:
 
 
 def parse_yaml(text: str) -> Any:
-    """Plain data, with scalars as Kubernetes reads them. Raises ValueError."""
+    """Parses one document into plain data, reading scalars as Kubernetes does. Raises ValueError."""
     document = parse_document(text)
     for problem in document.duplicates:
         raise YamlError(f"{dotted(problem.path)}: {problem.message}", document.line_of(problem.path))
@@ -87,7 +91,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def resolve_unquoted(value: Any, words_are_text: bool = False) -> Any:
-    """A copy with no `Unquoted` in it."""
+    """Returns a copy in which each `Unquoted` is replaced by its value."""
     if isinstance(value, dict):
         return {key: resolve_unquoted(item, words_are_text) for key, item in value.items()}
     if isinstance(value, list):
@@ -105,10 +109,10 @@ def parse_document(text: str) -> YamlDocument:
 
 
 def parse_documents(text: str) -> list[YamlDocument]:
-    """Empty documents are left out."""
+    """Parses every document in the text, and skips the empty ones."""
     if len(text) > MAX_FILE_BYTES:
         raise YamlError(_TOO_BIG)
-    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n")  # Files that were joined keep their marks.
+    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n")  # Files that were joined keep their BOMs.
     try:
         return list(_Builder(yaml.parse(text, _LOADER)).documents())
     except yaml.MarkedYAMLError as error:
@@ -139,7 +143,7 @@ def read_text(path: Path) -> str:
 
 
 class _Builder:
-    """Builds from the parser's events. PyYAML's own composer has no limits, and lets a repeated key win silently."""
+    """Builds documents from the parser's events, enforcing the limits and recording repeated keys."""
 
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events

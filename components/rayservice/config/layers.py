@@ -28,7 +28,7 @@ class Layer:
 
 
 def written_layer(raw: Any, prefix: KeyPath) -> Layer:
-    """Raises ConfigError if this is not a mapping of plain data within the limits."""
+    """Makes a layer of a raw config. Raises ConfigError unless it is a mapping of plain data within the limits."""
     written = plain_data(raw, prefix)
     if not isinstance(written, dict):
         raise ConfigError([Problem(prefix, "expected a mapping with keys such as image and serve")])
@@ -67,7 +67,7 @@ def merge_layers(layers: Sequence[Layer]) -> Document:
 
 
 def layer_of(path: KeyPath, layers: Sequence[Layer]) -> Layer:
-    """The uppermost of those that hold most of the path."""
+    """Returns the layer that contains the longest prefix of the path, and the topmost one in a tie."""
     return max(reversed(layers), key=lambda layer: sum(1 for _ in _existing_prefix(layer.data, path)))
 
 
@@ -91,14 +91,14 @@ class _LayerRules(MergeRules):
 
 
 def _are_keyed(items: Any, key: str) -> bool:
-    """Whether each item has a key of its own."""
+    """Tells whether this is a list of mappings, each with a unique value for the key."""
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return False
     return len({item[key] for item in items if isinstance(item.get(key), str | int | float)}) == len(items)
 
 
 def _existing_prefix(data: Any, path: KeyPath) -> Iterator[str | int]:
-    """As much of a path as the data holds, in the data's spelling."""
+    """Yields the parts of a path that exist in the data, spelled as the data spells them."""
     for part in path:
         if isinstance(data, dict):
             part = part if part in data or isinstance(part, int) else to_snake(part)

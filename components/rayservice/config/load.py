@@ -1,4 +1,4 @@
-"""From a raw config to a checked Service, or to a list of all that is wrong with it."""
+"""Turning a raw config into a ResolvedSpec, or into a list of all its errors."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +35,7 @@ def load_service(name: str, raw: Mapping[str, Any], folder: Path, prefix: KeyPat
 
 
 def load_layers(name: str, layers: Sequence[Layer], folder: Path) -> ResolvedSpec:
-    """The lowest layer first."""
+    """Merges and checks a service's layers, given lowest first. Raises ConfigError."""
     own, problems = _with_manifest(name, layers, folder)
     service = _load(name, own, folder, problems)
     if second := standby_layers(layers, own, problems):
@@ -49,7 +49,7 @@ def load_layers(name: str, layers: Sequence[Layer], folder: Path) -> ResolvedSpe
 
 
 def _with_manifest(name: str, layers: Sequence[Layer], folder: Path) -> tuple[Sequence[Layer], list[Problem]]:
-    """A manifest goes in right under the last layer, which names it."""
+    """Inserts the converted manifest just below the last layer, which names it."""
     if layers[-1].data.get("manifest") is not None:
         converted, problems = manifest_layer(name, layers[-1], folder)
         return [*layers[:-1], converted, layers[-1]], problems
@@ -69,7 +69,7 @@ def _load(name: str, layers: Sequence[Layer], folder: Path, problems: list[Probl
 
 
 class _Loader:
-    """Goes on past each mistake, with the faulty value left out, so as to find the others."""
+    """Loads one merged config. It drops each invalid value and continues, so that all errors are reported at once."""
 
     def __init__(self, config: Document, layers: Sequence[Layer], folder: Path) -> None:
         self._layers, self._folder = layers, folder
@@ -155,7 +155,7 @@ class _Loader:
         return UNKNOWN_SERVE
 
     def _ray_version(self) -> str:
-        """The newest that we know, where the config does not tell: that one has every feature."""
+        """Returns the config's Ray version or, if it has none, the newest known one, which has every feature."""
         given, image = self._data.get("rayVersion"), self._data.get("image")
         if isinstance(given, str) and re.fullmatch(RAY_VERSION, given):
             return given

@@ -20,7 +20,7 @@ from .stack_file import DEFAULTS, SERVICES, StackFile
 
 
 def check_file(path: Path) -> tuple[list[str], list[Problem]]:
-    """The names of its services, and its errors and warnings."""
+    """Checks a stack file or a manifest, and returns its services' names with its errors and warnings."""
     try:
         documents = parse_documents(read_text(path))
     except YamlError as error:
@@ -35,9 +35,9 @@ def check_file(path: Path) -> tuple[list[str], list[Problem]]:
 
 
 def convert_file(path: Path) -> tuple[dict[str, Document], list[Problem]]:
-    """The config of each RayService in the file, by name, and their errors and warnings.
+    """Converts each RayService in a file, and returns the configs by name with the errors and warnings.
 
-    There is none for a manifest that could be converted only in part.
+    A manifest that could be converted only in part gets no config.
     """
     try:
         return _convert(parse_documents(read_text(path)), path)

@@ -18,7 +18,7 @@ from .stack_file import DEFAULTS, SERVICES, StackFile, is_secure
 def load_services(
     services: Any, defaults: Any, folder: Path, stack_file: Path | None = None
 ) -> dict[str, ResolvedSpec]:
-    """Raises ConfigError with the mistakes of all services. With the stack's file, each has its line."""
+    """Loads every service. Raises ConfigError with all their errors, each with its line if `stack_file` is given."""
     base = _defaults(defaults)
     loaded: dict[str, ResolvedSpec] = {}
     problems: list[Problem] = []
@@ -38,9 +38,10 @@ def load_services(
 
 
 def mark_secrets(value: Any, stack_file: Path | None, key: str) -> Any:
-    """Wraps the secret leaves of a config value, of which Pulumi only says that it holds some.
+    """Wraps the secret leaves of a config value. Pulumi reports only that the value contains some.
 
-    The file tells which. A leaf that it does not show as plain is taken for a secret if its place is a usual one.
+    The stack file shows which they are. A leaf that it does not show as plain text counts as secret if credentials are
+    usually kept at its path.
     """
     file = StackFile.if_readable(stack_file)
 

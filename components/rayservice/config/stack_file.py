@@ -31,7 +31,7 @@ class StackFile:
 
     @classmethod
     def of(cls, path: Path, document: YamlDocument) -> "StackFile":
-        """The project is the nearest one at or above the file."""
+        """Pairs a stack file with the nearest Pulumi.yaml in its folder or above."""
         for folder in path.absolute().parents:
             for project in (folder / name for name in _PROJECT_FILES if (folder / name).is_file()):
                 with suppress(YamlError):
@@ -46,7 +46,7 @@ class StackFile:
 
     @property
     def folder(self) -> Path:
-        """What the config's paths start from."""
+        """Returns the folder that the config's paths are relative to."""
         return self.project.path.parent if self.project else Path.cwd()
 
     def keys_set(self) -> list[str]:
@@ -54,7 +54,7 @@ class StackFile:
         return list(config) if isinstance(config, dict) else []
 
     def value(self, key: str) -> Any:
-        """With each secret still as `{secure: ...}`."""
+        """Returns a config key's value, with each secret still as `{secure: ...}`."""
         found = self._find(key)
         if found is None:
             return None
@@ -65,7 +65,7 @@ class StackFile:
         return value
 
     def readable_value(self, key: str) -> Any:
-        """With each secret as one that is not known."""
+        """Returns a config key's value, with each secret replaced by an unknown one."""
         return _without_ciphertext(self.value(key))
 
     def with_line(self, problem: Problem) -> Problem:
@@ -76,7 +76,7 @@ class StackFile:
         return replace(problem, where=f"{file.path}:{file.document.line_of((*start, *problem.path[1:]))}")
 
     def rewrite_warnings(self) -> Iterator[Problem]:
-        """Pulumi hands the program 1.1 for an unquoted 1.10, and only the file shows that."""
+        """Warns of unquoted values that Pulumi rewrites, such as 1.10 to 1.1. Only the file shows the original."""
         for key in (SERVICES, DEFAULTS):
             if found := self._find(key):
                 yield from map(self.with_line, _rewrite_warnings(found[2], (key,)))

@@ -1,4 +1,4 @@
-"""The config of a standby release: overrides of its service's, or a whole one."""
+"""The config of a standby release: overrides of its service's config, or a complete config of its own."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +16,10 @@ _SHARED_KEYS = ("name", "namespace", "ingress", "dashboard", "recovery", "suspen
 
 
 def standby_layers(given: Sequence[Layer], own: Sequence[Layer], problems: list[Problem]) -> Sequence[Layer]:
-    """`given` are the stack's defaults and the service's entry; `own` has its manifest too. Empty with no standby."""
+    """Returns the standby's layers, or none if the service has no standby.
+
+    `given` holds the stack's defaults and the service's entry. `own` also holds its manifest.
+    """
     main, place = merge_layers(own), layer_of(("standby",), own).place
     written = main.get("standby")
     if written == UNKNOWN:
@@ -38,7 +41,7 @@ def standby_layers(given: Sequence[Layer], own: Sequence[Layer], problems: list[
 
 
 def as_standby(standby: ResolvedSpec, main: ResolvedSpec) -> ResolvedSpec:
-    """What belongs to the service and not to a release is the main config's, so that the two can be swapped whole."""
+    """Copies the service-wide settings from the main release to the standby, so that the two can be swapped."""
     shared = {key: getattr(main.spec, key) for key in _SHARED_KEYS}
     service = main.spec.service.model_copy(update={"exclude_head": standby.spec.service.exclude_head})
     return replace(standby, name=main.name, spec=standby.spec.model_copy(update={**shared, "service": service}))

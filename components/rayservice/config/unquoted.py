@@ -26,12 +26,12 @@ class Unquoted:
 
     @property
     def is_word(self) -> bool:
-        """Kubernetes and Ray read these as booleans, and Pulumi as text."""
+        """Tells whether this is yes, no, on or off, which Kubernetes and Ray read as booleans and Pulumi as text."""
         return self.text in _WORDS
 
 
 def read_unquoted(text: str) -> object:
-    """As Kubernetes reads it: `1e-3` is a number, `0644` is octal, and dates and times are text."""
+    """Reads a scalar as Kubernetes does: `1e-3` is a number, `0644` is octal, and dates and times are text."""
     if text in _NULLS:
         return None
     value = _BOOLEANS.get(text, _WORDS.get(text, _number(text)))

@@ -41,11 +41,11 @@ _F5_PREFIX = "nginx.org/"  # Another controller, whose class is called nginx too
 class Balancer:
     kind: Kind
     to_pods: bool
-    """It sends to pods' addresses. One that sends to nodes leaves the choice of pod to kube-proxy."""
+    """Whether it sends to pods' addresses. One that sends to nodes leaves the choice of pod to kube-proxy."""
 
     @property
     def lag(self) -> float:
-        """The seconds to allow it for following a change of the Service's endpoints."""
+        """Returns the seconds that this load balancer may take to follow a change of the Service's endpoints."""
         return _LAGS[self.kind] if self.to_pods else 0
 
 
@@ -67,7 +67,7 @@ def balancers_of(spec: ServiceSpec) -> Iterator[Balancer]:
 
 
 def alb_annotations(spec: ServiceSpec) -> dict[str, str]:
-    """Those of the target group, for which the Service's count over the Ingress's."""
+    """Returns the target group's annotations. The Service's override the Ingress's."""
     return {**(spec.ingress.annotations if spec.ingress else {}), **spec.service.annotations}
 
 
@@ -80,7 +80,7 @@ def _has_ingress_neg(spec: ServiceSpec) -> bool:
 
 
 def _ingress_kind(spec: ServiceSpec) -> Kind | None:
-    """The Service's annotations speak for an Ingress that names no class, or that is made elsewhere."""
+    """Identifies the Ingress's controller. The Service's annotations decide if it has no class or is made elsewhere."""
     ingress = spec.ingress or Ingress()
     name = ingress.annotations.get(CLASS_ANNOTATION) or class_name_of(ingress)
     if any(key.startswith(_F5_PREFIX) for key in ingress.annotations):

@@ -21,7 +21,7 @@ class Model(BaseModel):
 
 
 def as_text(value: object) -> object:
-    """Gives back the text of a scalar that YAML or `pulumi config set --path` has read as a number or a boolean."""
+    """Restores the text of a scalar that YAML or `pulumi config set --path` has read as a number or a boolean."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and value.is_integer():
@@ -49,7 +49,7 @@ def _cpu(value: object) -> str:
 
 
 def check_bytes(value: object) -> str:
-    """Kubernetes itself prints 1.2Gi as 1288490188800m, so only an amount that is too small is refused."""
+    """Normalises an amount of bytes of 1Mi or more. `m` is allowed, as Kubernetes prints 1.2Gi as 1288490188800m."""
     amount = parse_quantity(value)
     if amount < 2**20:
         if str(value).endswith("m"):

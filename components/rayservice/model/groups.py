@@ -1,4 +1,4 @@
-"""The head and each worker group, with the service's own pod settings laid under theirs."""
+"""The head and each worker group, each with its own pod settings merged over the service's."""
 
 import math
 from dataclasses import dataclass
@@ -34,22 +34,22 @@ class Group:
         return self.name == HEAD_GROUP
 
     def patched(self, pod: Document) -> Document:
-        """A pod template after the service's template and then the group's."""
+        """Applies the service's template and then the group's to a pod template."""
         return reduce(partial(overlay, rules=STRATEGIC), self.templates, pod)
 
     def pod(self) -> Document:
-        """The pod template as far as the user has written it."""
+        """Returns the pod template with only what the config sets."""
         container = {"name": RAY_CONTAINER, "image": self.image, "resources": self.resources}
         return self.patched({"spec": {"containers": [container]}})
 
     def amounts(self) -> dict[str, Decimal]:
-        """What Ray's container has of each Kubernetes resource: its limit, else its request."""
+        """Returns each Kubernetes resource of Ray's container: its limit, or else its request."""
         resources = ray_container(self.pod()).get("resources", {})
         given = {**resources.get("requests", {}), **resources.get("limits", {})}
         return {name: parse_quantity(amount) for name, amount in given.items()}
 
     def ray_resources(self) -> dict[str, int]:
-        """What a pod offers to Ray, in Ray's names, before `rayStartParams`. Ray detects what is missing here."""
+        """Returns what a pod offers, by Ray's resource names, before `rayStartParams`. Ray detects the rest."""
         amounts = self.amounts()
         offered = {"GPU": sum(int(amount) for name, amount in amounts.items() if is_gpu(name))}
         if not self.runs_replicas:
@@ -71,7 +71,7 @@ def ray_container(pod: Document) -> Document:
 
 
 def groups_of(spec: ServiceSpec) -> tuple[Group, ...]:
-    """The head, then the worker groups by name."""
+    """Returns the head, and then the worker groups by name."""
     on_head = not spec.workers if spec.head.run_replicas is None else spec.head.run_replicas
     head = _group(spec, HEAD_GROUP, spec.head, Bounds(min=1, max=1), on_head)
     return (head, *(_group(spec, name, node, node.replicas, True) for name, node in sorted(spec.workers.items())))

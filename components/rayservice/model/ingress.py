@@ -16,7 +16,7 @@ _ALB_LISTENERS = "alb.ingress.kubernetes.io/listen-ports"
 
 
 def hosts_of(ingress: Ingress) -> list[str | None]:
-    """None stands for any host."""
+    """Returns the hosts that an Ingress serves. None stands for any host."""
     if "rules" in ingress.spec:
         return list(dict.fromkeys(rule.get("host") for rule in ingress.spec["rules"] or ())) or [None]
     return list(dict.fromkeys(ingress.hosts or (ingress.host,)))

@@ -31,12 +31,12 @@ class ResolvedSpec:
 
     @property
     def releases(self) -> list["ResolvedSpec"]:
-        """This one, and the standby if that is to run."""
+        """Returns this release, and the standby if one is to run."""
         return [self, self.standby] if self.standby and not self.spec.suspend else [self]
 
     @property
     def secret_texts(self) -> list[str]:
-        """The standby's too."""
+        """Returns the text of every secret, the standby's included."""
         return sorted({*self.secrets.values(), *(self.standby.secrets.values() if self.standby else ())})
 
     @cached_property
@@ -61,7 +61,7 @@ class ResolvedSpec:
 
     @property
     def port(self) -> int:
-        """The serve Service's, for requests."""
+        """Returns the serve Service's port for requests."""
         listed = (entry for entry in self.spec.service.spec.get("ports", ()) if entry.get("name") == SERVE_PORT_NAME)
         port = next((entry.get("port") for entry in listed), None)
         return port if isinstance(port, int) else self.spec.service.port
@@ -81,7 +81,7 @@ class ResolvedSpec:
         return self._by_load_balancer(self.spec.rollout.min_drain, direct=2, balanced=30)
 
     def _by_load_balancer(self, given: float | None, direct: float, balanced: float) -> float:
-        """Cloud load balancers learn of a change of endpoints late; kube-proxy within a second or so."""
+        """Returns `given`, or a default that is longer behind a load balancer, which sees endpoint changes late."""
         if given is not None:
             return given
         spec = self.spec

@@ -1,4 +1,4 @@
-"""The scaler's pod, as far as the config says it."""
+"""The parts of the autoscaler's pod that follow from the config."""
 
 from .fields import Document
 from .groups import RAY_CONTAINER, ray_container
@@ -10,7 +10,7 @@ _USER = ("runAsUser", "runAsGroup")
 
 
 def scaler_pod(service: ResolvedSpec, ours: Document | None = None) -> Document:
-    """It has the head's image and what it takes to run that, then `ours`, and then the user's template."""
+    """Builds the autoscaler's pod from the head's image and placement, then `ours`, and then the user's template."""
     head = service.groups[0].pod()
     spec, ray = head["spec"], ray_container(head)
     container = {"name": RAY_CONTAINER, **_only(ray, "image", "imagePullPolicy"), "resources": _RESOURCES}
@@ -24,7 +24,7 @@ def scaler_pod(service: ResolvedSpec, ours: Document | None = None) -> Document:
 
 
 def scaler_specs(service: ResolvedSpec) -> list[Document]:
-    """The pod's spec, if the service has a scaler."""
+    """Returns the autoscaler's pod spec in a list, which is empty if the service does not autoscale."""
     return [scaler_pod(service)["spec"]] if service.autoscales else []
 
 

@@ -24,7 +24,7 @@ class Secret:
 
 
 def reveal(value: Any) -> Any:
-    """The same data with every wrapper removed."""
+    """Returns the same data with every `Secret` wrapper removed."""
     if isinstance(value, Secret):
         return reveal(value.value)
     if isinstance(value, dict):
@@ -35,7 +35,7 @@ def reveal(value: Any) -> Any:
 
 
 def secret_leaves(value: Any, path: KeyPath = (), secret: bool = False) -> Iterator[tuple[KeyPath, Any]]:
-    """Each scalar that is wrapped, or lies inside something wrapped, with its path."""
+    """Yields each scalar that is wrapped in `Secret`, directly or through a parent, with its path."""
     if isinstance(value, Secret):
         yield from secret_leaves(value.value, path, True)
     elif isinstance(value, dict):
@@ -49,7 +49,7 @@ def secret_leaves(value: Any, path: KeyPath = (), secret: bool = False) -> Itera
 
 
 def variable_at(path: KeyPath) -> KeyPath | None:
-    """The variable whose text is at this path, if any. A secret there reaches pods through a Kubernetes Secret."""
+    """Returns the path of the variable whose text is at this path, if any. Pods get such secrets from a Secret."""
     for place in (path, path[:-1]) if path[-1:] == ("value",) else (path,):
         in_env = place[:-1] in (("env",), ("head", "env"), ("workers", *place[1:2], "env"))
         if in_env or place in (("faultTolerance", "redis", "username"), ("faultTolerance", "redis", "password")):
@@ -58,7 +58,7 @@ def variable_at(path: KeyPath) -> KeyPath | None:
 
 
 def is_sensitive(path: KeyPath) -> bool:
-    """Whether credentials are kept at such a path of a service's config. For where Pulumi does not tell."""
+    """Tells whether credentials are usually kept at this config path. Used where Pulumi does not mark secrets."""
     if path[:1] == ("standby",):
         return is_sensitive(path[1:])
     if path[:1] == ("serve",):

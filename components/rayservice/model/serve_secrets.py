@@ -8,7 +8,7 @@ from .secrets import HIDDEN
 
 
 def hiding_secret_variables(value: Any, secrets: Collection[KeyPath], path: KeyPath = ("serve",)) -> Any:
-    """A copy of a Serve config, with HIDDEN for each entry of `env_vars` that is secret or lies in secret text."""
+    """Copies a Serve config, with HIDDEN for each entry of `env_vars` that is secret or lies in secret text."""
     if isinstance(value, dict):
         return {key: hiding_secret_variables(item, secrets, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):

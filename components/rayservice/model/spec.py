@@ -97,9 +97,9 @@ class Bounds(Section):
     """A number of pods, or `{min, max}`."""
 
     min: Count
-    """The fewest pods."""
+    """The minimum number of pods."""
     max: Count
-    """The most pods. Above `min`, the group autoscales."""
+    """The maximum number of pods. Above `min`, the group autoscales."""
 
     @model_validator(mode="before")
     @classmethod
@@ -163,16 +163,16 @@ class Ingress(Metadata):
 
 class Expect(Section):
     status: Annotated[int, Field(ge=100, le=599)] = 200
-    """The status of the answer."""
+    """The response's status code."""
     contains: Text | None = None
-    """Text that the answer's body must hold."""
+    """Text that the response's body must contain."""
 
 
 class Check(Section):
     path: UrlPath | None = None
     """The path and query to request of the generation's own proxy."""
     url: Url | None = None
-    """In place of `path`: a URL that the deployer requests through the front door, during the bake only."""
+    """In place of `path`: a URL that the deployer requests through the load balancer, during the bake only."""
     method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] = "GET"
     """The HTTP method."""
     json_body: Any = Field(None, alias="json")
@@ -180,9 +180,9 @@ class Check(Section):
     headers: dict[HeaderName, HeaderValue] = {}
     """Headers to send."""
     timeout: Annotated[Duration, Field(gt=0)] = 30
-    """How long the answer may take."""
+    """How long the response may take."""
     expect: Expect = Expect()
-    """What a right answer is."""
+    """The expected response."""
 
     @model_validator(mode="after")
     def _one_target(self) -> "Check":
@@ -201,16 +201,16 @@ class Rollout(Section):
     ready_timeout: Annotated[Duration, Field(gt=0)] | None = None
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
     checks: tuple[Check, ...] = ()
-    """Requests that a release must answer rightly before it gets traffic, and during the bake."""
+    """Requests that a release must answer correctly before it gets traffic, and during the bake."""
     overlap: Duration | None = None
     """How long both generations are behind the Service. By default 0s, or 60s or more behind a load balancer."""
     bake: Duration = 30
-    """How long a new generation is watched under traffic while the old one is kept whole."""
+    """How long a new generation is watched under traffic while the old one stays at full size."""
     max_error_rate: Annotated[float, Field(ge=0, le=1)] = 0.05
-    """The share of 5xx answers above which the bake fails."""
+    """The fraction of 5xx responses above which the bake fails."""
     min_drain: Duration | None = None
-    """The least time that a pod answers after leaving the Service. By default 2s, or 30s or more behind a load
-    balancer."""
+    """The minimum time that a pod keeps serving after it leaves the Service. By default 2s, or 30s or more behind a
+    load balancer."""
     drain_timeout: Duration = 600
     """How long requests in flight get to finish."""
     keep_failed: bool = False
@@ -284,7 +284,7 @@ class Autoscaler(Section):
     idle_timeout: Annotated[Duration, Field(gt=0)] = 60
     """How long a worker is idle before it is removed."""
     template: Document = {}
-    """A pod template for the scaler's pod, merged as a strategic merge patch. Its container is named `ray`."""
+    """A pod template for the autoscaler's pod, merged as a strategic merge patch. Its container is named `ray`."""
 
 
 class ServiceSpec(PodSettings):
@@ -323,7 +323,7 @@ class ServiceSpec(PodSettings):
     rollout: Rollout = Rollout()
     """How updates run."""
     recovery: Recovery = Recovery()
-    """When a sick generation is replaced."""
+    """When an unhealthy generation is replaced."""
     fault_tolerance: FaultTolerance | None = None
     """Lets workers serve through the loss of the head."""
     auth: Auth = Auth()

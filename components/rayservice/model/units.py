@@ -17,7 +17,7 @@ _SUFFIXES: dict[str | None, Decimal] = {
 
 
 def parse_duration(value: object) -> float:
-    """Seconds, from `90`, `90s` or `1m30s`."""
+    """Parses `90`, `90s` or `1m30s` into seconds."""
     if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value) and value >= 0:
         return float(value)
     if isinstance(value, str):
@@ -36,7 +36,7 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_quantity(value: object) -> Decimal:
-    """The amount that `500m`, `0.5` or `2Gi` stands for."""
+    """Parses a Kubernetes quantity such as `500m`, `0.5` or `2Gi`."""
     plain = isinstance(value, str | int | float | Decimal) and not isinstance(value, bool)
     match = _QUANTITY.fullmatch(str(value)) if plain else None
     if match is None:
@@ -46,7 +46,7 @@ def parse_quantity(value: object) -> Decimal:
 
 
 def format_quantity(amount: Decimal) -> str:
-    """One spelling for each amount. It enters the hashes, so it must not change."""
+    """Formats an amount in its canonical spelling. The result is hashed, so it must not change."""
     if amount != amount.to_integral_value():
         return f"{math.ceil(amount * 1000)}m"
     whole = int(amount)
@@ -57,5 +57,5 @@ def format_quantity(amount: Decimal) -> str:
 
 
 def surge_of(surge: str, workers: int) -> int:
-    """`rollout.maxSurge` in workers, for a group of this size."""
+    """Converts `rollout.maxSurge` to a number of workers, for a group of this size."""
     return math.ceil(int(surge[:-1]) * workers / 100) if surge.endswith("%") else int(surge)

@@ -12,7 +12,7 @@ SURGE: Version = (2, 60)
 
 
 def version_in_tag(image: str) -> str | None:
-    """The Ray version that an image's tag starts with, such as 2.61.0 in `ray:2.61.0-py311-gpu`."""
+    """Returns the Ray version that an image's tag starts with, such as 2.61.0 in `ray:2.61.0-py311-gpu`."""
     _, _, tag = image.partition("@")[0].rpartition("/")[2].partition(":")
     match = re.match(r"2\.[0-9]+\.[0-9]+(?![0-9])", tag)
     return match.group() if match else None
@@ -28,5 +28,5 @@ def format_version(version: Version) -> str:
 
 
 def newest_of(ray_version: str, image: str) -> Version:
-    """For deciding what is missing: a `rayVersion` that was not raised with the image must not refuse a feature."""
+    """Returns the newer of `rayVersion` and the tag's version, so that a stale `rayVersion` refuses no feature."""
     return max(parse_version(text) for text in (ray_version, version_in_tag(image)) if text)

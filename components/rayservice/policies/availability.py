@@ -47,7 +47,7 @@ def _verified(subject: Subject, settings: Settings) -> Iterator[str]:
     if not any(check.path for check in rollout.checks):
         yield "rollout.checks has no request with a path, and only those run before a release gets traffic"
     if rollout.bake < minimum:
-        yield f"rollout.bake is {format_duration(rollout.bake)}, and the least is {format_duration(minimum)}"
+        yield f"rollout.bake is {format_duration(rollout.bake)}, and the minimum is {format_duration(minimum)}"
 
 
 def _reversible(subject: Subject, _: Settings) -> Iterator[str]:
@@ -66,7 +66,7 @@ RULES = (
         "high",
         _redundant,
         {
-            "replicas": {"type": "integer", "minimum": 1, "default": 2, "description": "The least number."},
+            "replicas": {"type": "integer", "minimum": 1, "default": 2, "description": "The minimum number."},
             "exemptApplications": names("Applications whose replicas are set in code or in `args`."),
         },
     ),

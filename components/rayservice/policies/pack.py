@@ -25,7 +25,7 @@ _STRICTEST = "prod"
 
 
 def serve_pack(folder: Path) -> None:
-    """Never returns. The settings are `<stack>.json` in the folder, or prod.json for a stack that has none."""
+    """Serves the policy pack, and never returns. The settings are `<stack>.json` in the folder, or else prod.json."""
     try:
         for file in folder.glob("*.json"):  # Later, an error would reach the user only as a traceback.
             settings_for(file.stem, folder)
@@ -45,7 +45,10 @@ def serve_pack(folder: Path) -> None:
 
 
 def settings_for(stack: str, folder: Path) -> dict[str, dict[str, Any]]:
-    """From a file in the format of `--policy-pack-config`. Each rule has its level, or the SDK would send advisory."""
+    """Reads a stack's settings, in the format of `--policy-pack-config`.
+
+    Every rule gets an explicit level, because the SDK would otherwise send advisory.
+    """
     files = (folder / f"{name.rpartition('/')[2]}.json" for name in (stack, _STRICTEST))
     file = next((file for file in files if file.is_file()), None)
     try:
@@ -60,7 +63,7 @@ def settings_for(stack: str, folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def _entry(name: str, given: Any) -> dict[str, Any]:
-    """A misspelt rule or setting must not pass for one that is enforced."""
+    """Checks one rule's entry, so that a misspelt rule or setting is not taken for one that is enforced."""
     known = {"all": {}, **{rule.name: rule.settings for rule in RULES}}
     if name not in known:
         raise ValueError(f"{name} is not a rule. The rules are {', '.join(known)}")

@@ -1,4 +1,4 @@
-"""What a service takes of the cluster, and who answers for it."""
+"""Rules on a service's resources, and on the labels that name its owner."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ def _declared(subject: Subject, settings: Settings) -> Iterator[str]:
 
 
 def _requests(container: Document) -> dict[str, Decimal]:
-    """Kubernetes takes the limit for a request that is not given."""
+    """Returns a container's requests. As in Kubernetes, a missing request defaults to the limit."""
     resources = container.get("resources", {})
     amounts: dict[str, Decimal] = defaultdict(Decimal)
     for name, amount in {**resources.get("limits", {}), **resources.get("requests", {})}.items():
@@ -36,7 +36,7 @@ def _requests(container: Document) -> dict[str, Decimal]:
 
 
 def _pod_request(pod: Document, resource: str) -> Decimal:
-    """An init container that always restarts is a sidecar. The others run one at a time, before the rest."""
+    """Returns a pod's effective request: sidecars add to it, and other init containers run one at a time first."""
     first = pod.get("initContainers", [])
     long_running = [*pod["containers"], *(item for item in first if item.get("restartPolicy") == "Always")]
     together = sum((_requests(container)[resource] for container in long_running), Decimal())

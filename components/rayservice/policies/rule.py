@@ -18,7 +18,7 @@ Settings = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Subject:
-    """A RayService's inputs. Pulumi puts off a rule that reads an unknown one, so each is read only when asked for."""
+    """A RayService's inputs, read lazily because Pulumi defers any rule that reads an unknown one."""
 
     inputs: Mapping[str, Any]
 
@@ -28,7 +28,7 @@ class Subject:
 
     @property
     def standby(self) -> "Subject | None":
-        """It is held to the same rules as the release that serves."""
+        """Returns the standby, if any. The same rules apply to it as to the release that serves."""
         if "standby" not in self.inputs or not self.inputs["standby"]:
             return None
         return Subject({"spec": self.inputs["standby"], "images": []})
@@ -38,7 +38,7 @@ class Subject:
         return list(self.inputs["images"])
 
     def pods(self) -> Iterator[tuple[str, Document]]:
-        """The spec of each group's pods and of the scaler's, with its place in the config."""
+        """Yields the pod spec of each group and of the autoscaler, with its path in the config."""
         for group in self.service.groups:
             yield dotted(path_of(group)), group.pod()["spec"]
         yield from ((dotted(SCALER), spec) for spec in scaler_specs(self.service))
@@ -57,7 +57,7 @@ class Rule:
     severity: Literal["low", "medium", "high", "critical"]
     check: Callable[[Subject, Settings], Iterator[str]]
     settings: dict[str, Document] = field(default_factory=dict)
-    """The JSON Schema of each."""
+    """The JSON Schema of each setting."""
 
     def violations(self, inputs: Mapping[str, Any], given: Settings) -> list[str]:
         defaults = {name: schema.get("default") for name, schema in self.settings.items()}

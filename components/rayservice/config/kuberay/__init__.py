@@ -1,4 +1,4 @@
-"""KubeRay's RayService manifests, turned into our own config. No field is dropped without a word."""
+"""KubeRay's RayService manifests, turned into our own config. No field is dropped silently."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,7 @@ _NOT_KNOWN = {"image": UNKNOWN, "serve": UNKNOWN}
 
 
 def manifest_layer(name: str, own: Layer, folder: Path) -> tuple[Layer, list[Problem]]:
-    """What the `manifest` of a service's own layer amounts to. Raises ConfigError if there is none to be had."""
+    """Converts the `manifest` of a service's own layer into a layer. Raises ConfigError if it cannot be read."""
     given = own.data["manifest"]
 
     def place(problem: Problem) -> Problem:
@@ -74,7 +74,7 @@ def _shown(problem: Problem, secrets: dict[KeyPath, str]) -> Problem:
 
 
 def _with_secrets(config: Document, secrets: dict[KeyPath, str]) -> Document:
-    """Conversion works on plain data, so what was secret is found again by its text."""
+    """Wraps the converted config's secrets again. It finds them by their text, as conversion works on plain data."""
     texts = set(secrets.values())
     in_serve = any(path[1:2] in (("serveConfigV2",), ("serveConfig",)) for path in secrets)
 

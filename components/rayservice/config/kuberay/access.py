@@ -87,7 +87,7 @@ def _rocksdb(result: Conversion, options: Document) -> None:
 
 
 def _login_from_flags(result: Conversion, head: Document) -> None:
-    """The flag holds the text, or names the variable that does."""
+    """Converts the Redis login flags, each of which holds either the text or the name of a variable."""
     for ours in ("username", "password"):
         flag = head.get("rayStartParams", {}).pop(f"redis-{ours}", "")
         origin = (*HEAD, "rayStartParams", f"redis-{ours}")

@@ -11,7 +11,7 @@ from .parts import CONTAINER
 
 _OPTIONS: KeyPath = (*CLUSTER, "autoscalerOptions")
 _OF_THE_CONTAINER = ("image", "imagePullPolicy", "resources", "securityContext", "env", "envFrom", "volumeMounts")
-_OUR_COMMAND = "is left out: the scaler has a command of its own. Remove it"
+_OUR_COMMAND = "is left out: the autoscaler has a command of its own. Remove it"
 
 
 def convert_autoscaler(result: Conversion, cluster: Document) -> None:

@@ -17,14 +17,14 @@ ANNOTATIONS: KeyPath = ("metadata", "annotations")
 class Conversion:
     config: Document = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
-    """With the manifest's paths."""
+    """Their paths are those of the manifest."""
     origins: dict[KeyPath, KeyPath] = field(default_factory=dict)
     """For parts of the config, where in the manifest they came from."""
     is_partial: bool = False
     """Whether a preview does not know enough of the manifest to convert it."""
 
     def set(self, path: KeyPath, value: Any, origin: KeyPath) -> None:
-        """What is absent or empty is left out, to keep the config short."""
+        """Sets a config value and records its origin. Empty values are left out, to keep the config short."""
         self.origins[path] = origin
         if value is None or value in ({}, [], ""):
             return
@@ -40,7 +40,7 @@ class Conversion:
         self.problems.append(Problem(origin, message, got))
 
     def warn_of(self, section: Document, origin: KeyPath, messages: Mapping[str, str]) -> None:
-        """For each of these keys that is set to something."""
+        """Adds the warning for each of these keys that the section sets."""
         for key, message in messages.items():
             if section.get(key):
                 self.warn((*origin, key), message)

@@ -95,7 +95,7 @@ def _metadata(result: Conversion, metadata: Document) -> None:
 
 
 def _ray_version(result: Conversion, given: str | None) -> None:
-    """One that only repeats the tag is left out, so that a new image needs no second edit."""
+    """Sets rayVersion unless it only repeats the image's tag, so that a new image needs no second edit."""
     origin = (*CLUSTER, "rayVersion")
     tagged = version_in_tag(result.config.get("image", ""))
     version = f"{given}.0" if given and re.fullmatch(r"[0-9]+\.[0-9]+", given) else given

@@ -51,7 +51,7 @@ def manifests_in(documents: Sequence[YamlDocument], file: str) -> tuple[list[Man
 
 
 def _objects(data: Any) -> Iterator[tuple[KeyPath, Any]]:
-    """`kubectl get` wraps several objects in a List."""
+    """Yields a document's objects with their paths, unwrapping the List that `kubectl get` prints."""
     if isinstance(data, dict) and str(data.get("kind")).endswith("List") and isinstance(data.get("items"), list):
         yield from ((("items", index), item) for index, item in enumerate(data["items"]))
     else:

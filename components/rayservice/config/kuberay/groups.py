@@ -48,7 +48,7 @@ def _group_name(result: Conversion, group: Document, origin: KeyPath) -> str:
 
 
 def _head(result: Conversion, head: Document, flags: dict[str, str], has_workers: bool) -> None:
-    """KubeRay's head runs replicas unless it is given no CPUs."""
+    """Converts the head's settings. KubeRay's head runs replicas unless it has no CPUs."""
     runs_replicas = flags.get("num-cpus") != "0"
     if not runs_replicas:
         del flags["num-cpus"]

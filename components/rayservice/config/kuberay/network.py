@@ -46,7 +46,7 @@ def convert_network_policy(result: Conversion, cluster: Document) -> None:
 
 
 def _rules_by_group(policy: Document, cluster: Document) -> Iterator[Rules]:
-    """The head's first. A group's own entry stands in place of `worker`."""
+    """Yields each group's ingress rules, the head's first. A group's own entry replaces `worker`."""
     sections = {
         entry.get("groupName"): ((*_POLICY, "workerGroups", index), entry)
         for index, entry in enumerate(policy.get("workerGroups", []))
@@ -71,7 +71,7 @@ def _peers(result: Conversion, key: str, port: Port, groups: list[Rules], has_in
 
 
 def _admitted(rules: Rules, port: Port) -> list[Document] | None:
-    """None for anyone."""
+    """Returns the peers that the rules admit to a port, or None if they admit anyone."""
     peers: list[Document] = []
     for _, rule in rules:
         if any(_covers(entry, port) for entry in rule.get("ports") or [{}]):

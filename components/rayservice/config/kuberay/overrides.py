@@ -1,4 +1,4 @@
-"""Letting the keys beside a manifest win over what it says in a more specific place."""
+"""Making the keys beside a manifest override it, even where the manifest sets them at a more specific level."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ _RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": GPU, "tpu": TPU}
 
 
 def remove_overridden(converted: Document, own: Document) -> None:
-    """A group outranks the service, and a template the short keys, so those parts of `converted` are taken out."""
+    """Removes the converted values that would otherwise take precedence over the keys beside the manifest.
+
+    A group's settings override the service's, and a template overrides short keys such as `cpu`.
+    """
     pairs = [(converted.get("head", {}), _mapping(own, "head"))]
     pairs += [(group, _mapping(_mapping(own, "workers"), name)) for name, group in converted.get("workers", {}).items()]
     for group, beside in pairs:

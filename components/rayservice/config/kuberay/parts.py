@@ -1,4 +1,4 @@
-"""Reaching into a manifest's groups, any part of which may be missing."""
+"""Accessors for a manifest's groups, any part of which may be missing."""
 
 from collections.abc import Iterator
 
@@ -17,13 +17,13 @@ def groups_in(cluster: Document) -> Iterator[tuple[KeyPath, Document]]:
 
 
 def ray_container_of(group: Document) -> Document:
-    """To KubeRay, the first container is Ray's."""
+    """Returns a group's Ray container, which for KubeRay is the first."""
     container: Document = next(iter(group.get("template", {}).get("spec", {}).get("containers", [])), {})
     return container
 
 
 def take_variable(group: Document, name: str) -> tuple[KeyPath, Document] | None:
-    """Blanks the entry and does not remove it, so that the others keep their indexes."""
+    """Returns a variable with its path, and empties its entry in place so that the others keep their indexes."""
     taken = None
     for index, entry in enumerate(ray_container_of(group).get("env", [])):
         if entry.get("name") == name:

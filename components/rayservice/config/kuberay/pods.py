@@ -1,4 +1,4 @@
-"""A group's pod template. What our short keys can say moves out of it, and the rest stays."""
+"""A group's pod template. Settings that have a short key, such as `cpu`, move out of it, and the rest stays."""
 
 import json
 import re
@@ -95,7 +95,7 @@ def _sizes(result: Conversion, container: Document, path: KeyPath, place: KeyPat
 
 
 def _variables(result: Conversion, container: Document, path: KeyPath, place: KeyPath) -> None:
-    """Our `env` is literal, so a variable that Kubernetes expands stays in the template, after the others."""
+    """Moves variables to `env`, which is literal. Those that Kubernetes expands stay in the template, and come last."""
     variables: Document = {}
     entries, container["env"] = container.get("env", []), []
     last = {entry.get("name"): index for index, entry in enumerate(entries)}

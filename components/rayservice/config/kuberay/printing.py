@@ -20,7 +20,7 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """PyYAML would leave `1e-3` unquoted, which Pulumi reads as a number."""
+        """Quotes text that would be read as another type. PyYAML leaves `1e-3` unquoted, a number to Pulumi."""
         style = "|" if "\n" in text else None if read_unquoted(text) == text else '"'
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 

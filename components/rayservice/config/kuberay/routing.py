@@ -42,7 +42,7 @@ def convert_services(result: Conversion, spec: Document) -> None:
 
 
 def _ports(result: Conversion, declared: list[Document], given: list[Document]) -> None:
-    """KubeRay exposes the head's ports named `serve` or `serve-*`. A serveService changes those of the same name."""
+    """Converts the ports. KubeRay exposes the head's `serve` and `serve-*`, and serveService overrides them by name."""
     ports: dict[str, Document] = {SERVE_PORT_NAME: {"port": DEFAULT_PORT}}
     origins: dict[str, KeyPath] = {}
     for index, port in enumerate(declared):
@@ -75,7 +75,7 @@ def listening_port(result: Conversion) -> object:
 
 
 def convert_dashboard_ingress(result: Conversion, head: Document, annotations: dict[str, str]) -> None:
-    """Takes the annotations that are left, as KubeRay's Ingress does."""
+    """Converts the dashboard's Ingress, which gets the remaining annotations, as it does in KubeRay."""
     for key in sorted(annotations.keys() & _WHY_IGNORED.keys()):
         del annotations[key]
         result.warn((*ANNOTATIONS, key), _WHY_IGNORED[key])

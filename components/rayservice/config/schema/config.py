@@ -26,7 +26,7 @@ _FOREIGN_KEYS = {
 
 
 def foreign_kind(section: str, key: str) -> str | None:
-    """The kind of a key of the model whose content is not ours."""
+    """Returns the kind of a model key whose content Kubernetes or Serve defines, or None for any other key."""
     return "V1IngressSpec" if (section, key) == ("Ingress", "spec") else _FOREIGN_KEYS.get(key)
 
 
@@ -77,7 +77,7 @@ def config_walk(ray: Version, allowed: Collection[str]) -> Walk:
 
 
 def in_camel_case(value: Any, kind: str = ROOT) -> Any:
-    """Respells the model's own keys. Of a key in both spellings the second is kept, for the walk to refuse."""
+    """Converts the model's keys to camelCase. A key given in both spellings keeps both, so that the walk refuses it."""
     if isinstance(value, list) and kind.startswith("["):
         return [in_camel_case(item, kind[1:-1]) for item in value]
     if isinstance(value, dict) and kind.startswith("{"):

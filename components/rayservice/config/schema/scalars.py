@@ -79,7 +79,7 @@ def adapter(kind: str) -> TypeAdapter[Any]:
 
 
 def expectation(detail: ErrorDetails) -> str:
-    """Pydantic's message in our words."""
+    """Rewrites a pydantic error as a message that says what was expected."""
     if detail["type"] in ("model_type", "dict_type"):
         return "expected a mapping"
     if detail["type"].startswith(("int_", "float_", "bool_", "string_", "tuple_")):

@@ -180,7 +180,7 @@ _IGNORED = {
 
 
 def remarks(ray: Version) -> Remarks:
-    """On keys that this Ray has lost, or not yet gained."""
+    """Returns the errors and warnings for keys that this Ray version no longer has, or does not have yet."""
     lacking = Problem((), f"Ray {format_version(ray)} does not have this key. Upgrade the image, or remove it")
     return {
         **{place: warning((), f"Ray no longer reads this key. {fix}") for place, fix in _IGNORED.items()},

@@ -19,7 +19,7 @@ def closest(key: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def suggestion(key: str, table: Table, ancestors: Sequence[tuple[KeyPath, str]]) -> str | None:
-    """`above` has the path and name of each structure around the key, the innermost last."""
+    """Suggests what an unknown key meant. `ancestors` has each enclosing structure's path and name, innermost last."""
     siblings = table[ancestors[-1][1]]
     distance, place = _elsewhere(key, table, ancestors)
     meant = (distance > _NEAR and closest(key, siblings, 0.8)) or place or closest(key, siblings)
@@ -31,7 +31,7 @@ def _letters(key: str) -> str:
 
 
 def _elsewhere(key: str, table: Table, ancestors: Sequence[tuple[KeyPath, str]]) -> tuple[int, str | None]:
-    """The nearest place that has this key, and how far it is."""
+    """Finds the nearest structure that has this key, and returns the distance and the key's path there."""
     places = [
         (up + len(route), f"{dotted(path)}.{'.'.join(route)}".lstrip(".") if up else ".".join(route))
         for up, (path, name) in enumerate(reversed(ancestors))

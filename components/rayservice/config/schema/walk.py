@@ -1,4 +1,9 @@
-"""Checking data against a table, and giving each value one spelling."""
+"""Checking data against a schema table, and normalising each value.
+
+pydantic checks the scalars, but the walk is ours: after an error pydantic returns no data, and the later checks need
+the valid remainder to report every error at once. jsonschema does not normalise values (`"2"` to 2), which the hashes
+depend on, and neither library has warnings or suggests where a misplaced key belongs.
+"""
 
 import math
 from collections.abc import Collection, Mapping
@@ -21,7 +26,7 @@ _OMITTED: Any = object()
 _MAX_SUGGESTIONS = 50  # Each one searches the table.
 
 Remarks = Mapping[tuple[str, str], Problem]
-"""What to say of a key of a structure, in place of taking it. The problem's path is not used."""
+"""By structure and key: the problem to report instead of accepting the key. The problem's path is not used."""
 
 
 @dataclass
@@ -42,11 +47,11 @@ class Walk:
 
     problems: list[Problem] = field(default_factory=list)
     unknown_paths: list[KeyPath] = field(default_factory=list)
-    """The values that a preview does not know, text aside."""
+    """The paths of the values, other than text, that a preview does not know."""
     _ancestors: list[tuple[KeyPath, str]] = field(default_factory=list)
 
     def conform(self, value: Any, kind: str, path: KeyPath = ()) -> Any:
-        """A copy without what is invalid or unknown. None if nothing is left."""
+        """Checks a value, and returns a normalised copy of its valid and known parts, or None if it has none."""
         result = self._value(value, kind, path)
         return None if result is _OMITTED else result
 

@@ -20,7 +20,7 @@ _LOAD_BALANCER_KEYS = (("service",), ("ingress",), ("rollout",), ("serve",))
 
 
 def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: bool) -> Iterator[Problem]:
-    """A rule is left out where an earlier mistake, or a value that a preview does not know, could mislead it."""
+    """Runs the checks, skipping those that an earlier error or a value unknown in a preview could mislead."""
     yield from feature_problems(service)
     yield from ingress_problems(service.spec)
     on_pods = [*pod_problems(service, is_partial), *flag_problems(service)]

@@ -63,7 +63,7 @@ def _alb(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
 
 
 def _nlb(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem]:
-    """Unless it is told to end them, an NLB lets a deregistered target's connections run on."""
+    """Checks an NLB's deregistration delay, which cuts connections only if connection termination is enabled."""
     key = f"{NLB_PREFIX}target-group-attributes"
     attributes = service.spec.service.annotations.get(key, "")
     if _attribute(attributes, "deregistration_delay.connection_termination.enabled") == "true":
@@ -127,7 +127,7 @@ def _lag_problems(service: ResolvedSpec, balancer: Balancer) -> Iterator[Problem
 
 
 def _serve_keep_alive(service: ResolvedSpec) -> int | None:
-    """None if the config does not tell, as when Ray's older variable overrides the option."""
+    """Returns Serve's keep-alive in seconds, or None if it is unknown, as when Ray's older variable overrides it."""
     if any(_KEEP_ALIVE_VARIABLE in group.env for group in service.groups):
         return None
     given = (service.spec.serve.get("http_options") or {}).get("keep_alive_timeout_s")
@@ -139,7 +139,7 @@ def _drain_timeout(service: ResolvedSpec) -> int:
 
 
 def _attribute(attributes: str, name: str) -> str | None:
-    """From AWS's `key=value,key=value`."""
+    """Reads one attribute from AWS's `key=value,key=value` format."""
     if UNKNOWN in attributes:
         return UNKNOWN
     pairs = (pair.partition("=") for pair in attributes.split(","))
@@ -147,7 +147,7 @@ def _attribute(attributes: str, name: str) -> str | None:
 
 
 def _seconds(text: str | None, default: int) -> int | None:
-    """None for a value that a preview does not know. What is not a number does not take effect."""
+    """Parses seconds. Returns None for a value unknown in a preview, and the default for one that is not a number."""
     if text == UNKNOWN:
         return None
     return int(text) if text and text.isdecimal() and len(text) < 10 else default

@@ -1,4 +1,4 @@
-"""Replicas that the pods cannot hold.
+"""Checks that the pods have room for the replicas.
 
 Only what the config itself says counts: code may ask for more, and Ray detects CPUs and memory that no limit names.
 """
@@ -26,7 +26,7 @@ _TOLERANCE = 1e-6  # Ten replicas of 0.1 CPU fit one CPU.
 class _Pool:
     offer: Amounts
     pods: int
-    """The most that it may have."""
+    """The group's maximum number of pods."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _demands(config: Document) -> Iterator[_Demand]:
 
 
 def _copies(bundle: Amounts, offer: Amounts) -> float:
-    """How many times a bundle fits a pod. A custom resource that is not declared may be one that Ray detects."""
+    """Counts how many times a bundle fits a pod. An undeclared resource is no limit, since Ray may detect it."""
     times = min((offer.get(name, math.inf) / need for name, need in bundle.items() if need), default=math.inf)
     return times if math.isinf(times) else math.floor(times + _TOLERANCE)
 
@@ -139,7 +139,7 @@ def _totals(demands: list[_Demand], pools: list[_Pool]) -> Iterator[Problem]:
 
 
 def _scale_from_zero(service: ResolvedSpec, demands: list[_Demand]) -> Iterator[Problem]:
-    """Until a group has a pod, the scaler knows only what the config says of it."""
+    """Warns of demands that cannot start a group from 0 pods, when the autoscaler knows only the group's config."""
     scaled_to_zero = [group for group in service.groups if group.replicas.min == 0 < group.replicas.max]
     bundles = [bundle for demand in demands for bundle in demand.bundles]
     for group in scaled_to_zero:

@@ -1,4 +1,4 @@
-"""What this Ray, or the chosen way of updating, cannot do."""
+"""Settings that this Ray version, or the chosen rollout strategy, does not support."""
 
 from collections.abc import Iterator
 

@@ -31,7 +31,7 @@ _HEAD_ONLY = ("port", "redis-shard-ports", "include-dashboard")
 
 
 def custom_resources(text: str) -> dict[str, float] | None:
-    """None unless the text is what `--resources` takes."""
+    """Parses the value of `--resources`, or returns None if it is invalid."""
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError):

@@ -20,5 +20,5 @@ def all_settings(spec: ServiceSpec) -> Iterator[tuple[KeyPath, PodSettings]]:
 
 
 def settings_of(spec: ServiceSpec, group: Group) -> list[tuple[KeyPath, PodSettings]]:
-    """The group's own, then the service's."""
+    """Returns the group's own settings and then the service's, each with its path."""
     return [(path_of(group), spec.head if group.is_head else spec.workers[group.name]), ((), spec)]

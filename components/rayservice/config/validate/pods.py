@@ -19,7 +19,7 @@ _NODES_JOB = (
     "Ray's container must run the agent that starts and drains Ray. "
     "Put flags in rayStartParams, and other steps in the image or an init container"
 )
-_SCALERS_JOB = "this container must run the scaler. Remove this, and put other steps in an init container"
+_SCALERS_JOB = "this container must run the autoscaler. Remove this, and put other steps in an init container"
 _OUR_VARIABLES = {
     "RAY_AUTH_MODE": "Use auth.enabled",
     "RAY_AUTH_TOKEN": "Use auth.secretName",
@@ -28,7 +28,7 @@ _OUR_VARIABLES = {
 
 
 def containers_in(template: Document) -> Iterator[tuple[KeyPath, Document]]:
-    """Init containers too, each with its path in the template."""
+    """Yields a template's containers and init containers, each with its path."""
     for key in ("containers", "initContainers"):
         for index, container in enumerate((template.get("spec") or {}).get(key) or []):
             yield ("spec", key, index), container
@@ -51,7 +51,7 @@ def _has_ray(pod: Document) -> bool:
 
 
 def _merged_pod(pod: Document, templates: list[tuple[KeyPath, Document]], is_partial: bool) -> Iterator[Problem]:
-    """Takes the templates that the pod is made of, its own first."""
+    """Checks a merged pod. `templates` are those that it was merged from, the most specific first."""
     if not _has_ray(pod):
         yield Problem((*templates[0][0], "template"), "expected a pod template that keeps the container named ray")
     elif not is_partial and not _has_unknown_names(pod):
@@ -64,7 +64,7 @@ def _of_scaler(template: Document) -> Iterator[Problem]:
     spec = template.get("spec") or {}
     for key in ("serviceAccountName", "serviceAccount", "automountServiceAccountToken"):
         if spec.get(key, True) is not True:
-            message = "the scaler needs the token of its own ServiceAccount, which is made for it. Remove this"
+            message = "the autoscaler needs the token of its own ServiceAccount, which is made for it. Remove this"
             yield Problem(("template", "spec", key), message)
 
 

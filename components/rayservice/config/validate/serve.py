@@ -1,4 +1,4 @@
-"""What Ray would refuse in a Serve config, or take and then not serve."""
+"""What Ray would refuse in a Serve config, or accept and then not serve."""
 
 import json
 import re
