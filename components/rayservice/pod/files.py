@@ -24,12 +24,17 @@ class PodFiles:
         return self._token.read_text()
 
     def runtime(self) -> dict[str, Any]:
-        """Returns the newer of the runtime that the kubelet has mounted and the one that a deployer has sent."""
+        """Returns the newer of the runtime that the kubelet has mounted and the one that a deployer has sent.
+
+        An unreadable file is skipped.
+        """
         found = [dict(protocol.EMPTY_RUNTIME)]
         for path in (self._mounted, self._pushed):
-            with suppress(FileNotFoundError):
-                found.append(json.loads(path.read_text()))
-        return max(found, key=lambda runtime: runtime["version"] or 0)
+            with suppress(OSError, ValueError, TypeError):
+                runtime = {**protocol.EMPTY_RUNTIME, **json.loads(path.read_text())}
+                if isinstance(runtime["version"], (int, float)):
+                    found.append(runtime)
+        return max(found, key=lambda runtime: runtime["version"])
 
     def store_runtime(self, runtime: dict[str, Any]) -> None:
         partial = self._pushed.with_suffix(".partial")

@@ -1,10 +1,12 @@
 import json
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 
 from rayservice.pod import protocol
 from rayservice.pod.agent import watchdog
+from rayservice.pod.agent.dashboard import parse_applications
 from tests.unit.local_server import serving
 
 CONFIG = {"applications": [{"import_path": "fruit:app"}]}
@@ -21,7 +23,7 @@ def unhealthy_for(*observations):
     clock = SimpleNamespace(now=0)
     health = watchdog.HealthTracker(lambda: clock.now)
     for observation in observations:
-        health.observe(observation)
+        health.observe(parse_applications(json.dumps({"applications": observation})))
         clock.now += 10
     return {part: seconds for part, seconds in health.report()["sickFor"].items() if seconds is not None}
 
@@ -45,28 +47,48 @@ def test_slow_is_not_unhealthy(observations, expected):
     assert unhealthy_for(*observations) == expected
 
 
-class RoundEnded(Exception):
+class LastRoundEnded(BaseException):
     pass
 
 
 @pytest.fixture
-def one_round(new_files, monkeypatch):
-    """Returns the requests that the dashboard got."""
+def rounds(new_files, monkeypatch):
+    """Runs the watchdog for one round per reply. Returns the dashboard's requests and the report after each round."""
 
-    def end(seconds):
-        raise RoundEnded
+    def run(replies, files=None):
+        files = files or new_files(json.dumps({"version": 1, "serve": CONFIG}))
+        health, reports = watchdog.HealthTracker(), []
 
-    def run(last_good, status, found):
-        with serving(lambda request: (status, {"applications": found})) as dashboard:
+        def sleep(seconds):
+            reports.append(health.report())
+            if len(reports) == len(replies):
+                raise LastRoundEnded
+
+        monkeypatch.setattr(watchdog, "time", SimpleNamespace(sleep=sleep))
+        with serving(lambda request: replies[len(reports)]) as dashboard:
             monkeypatch.setenv(protocol.DASHBOARD_PORT_VARIABLE, str(dashboard.port))
-            with pytest.raises(RoundEnded):
-                watchdog.watch(new_files(json.dumps({"version": 1, "serve": last_good})), watchdog.HealthTracker())
-        return dashboard.requests
+            with suppress(LastRoundEnded, Exception):
+                watchdog.watch(files, health)
+        assert len(reports) == len(replies), "the watchdog has ended"
+        return dashboard.requests, reports
 
-    monkeypatch.setattr(watchdog, "time", SimpleNamespace(sleep=end))
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", "token\n")
     return run
+
+
+@pytest.fixture
+def one_round(rounds, new_files):
+    """Returns the requests that the dashboard got."""
+
+    def run(last_good, status, found):
+        return rounds([(status, {"applications": found})], new_files(json.dumps({"version": 1, "serve": last_good})))[0]
+
+    return run
+
+
+def listing(found):
+    return 200, {"applications": found}
 
 
 def test_an_empty_serve_gets_the_last_good_config(one_round):
@@ -82,3 +104,37 @@ def test_an_empty_serve_gets_the_last_good_config(one_round):
 )
 def test_serve_is_otherwise_left_alone(one_round, last_good, status, found, methods):
     assert [request.method for request in one_round(last_good, status, found)] == methods
+
+
+UNREADABLE = {
+    "not JSON": (200, b"<html>"),
+    "not text": (200, b"\xff\xfe\xff"),
+    "a list": (200, []),
+    "no applications": (200, {}),
+    "a list of applications": listing([]),
+    "an application that is text": listing({"fruit": "RUNNING"}),
+    "no status": listing({"fruit": {}}),
+    "no replicas": listing({"fruit": {"status": "UNHEALTHY", "deployments": {"Stand": {"status": "UNHEALTHY"}}}}),
+}
+
+
+@pytest.mark.parametrize("reply", UNREADABLE.values(), ids=UNREADABLE)
+def test_an_unreadable_reply_counts_as_no_answer(rounds, reply):
+    requests, reports = rounds([listing(HEALTHY), reply, reply, listing({})])
+    first, second, third, last = (report["sickFor"]["dashboard"] for report in reports)
+    assert (first, last) == (None, None)
+    assert third > second
+    assert [request.method for request in requests] == ["GET"] * 4 + ["PUT"]
+
+
+@pytest.mark.parametrize("text", ["{", "[]", "{}", '{"version": "two"}'])
+def test_an_unreadable_runtime_file_is_passed_over(rounds, new_files, text):
+    files = new_files(text)
+    files.store_runtime({"version": 1, "serve": CONFIG})
+    requests, _ = rounds([listing({})], files)
+    assert [request.method for request in requests] == ["GET", "PUT"]
+
+
+def test_no_exception_ends_the_watchdog_and_a_repeated_one_is_logged_once(rounds, capsys):
+    requests, _ = rounds([None] * 3, SimpleNamespace(runtime=lambda: 1 / 0))
+    assert (requests, capsys.readouterr().out.count("ZeroDivisionError")) == ([], 1)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import http.client
-import json
-import os
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import suppress
 from typing import Any
 
-from .. import protocol
 from ..files import PodFiles
+from . import dashboard
+from .dashboard import Application
 
-_APPLICATIONS = "/api/serve/applications/"
 _UNHEALTHY = ("UNHEALTHY", "DEPLOY_FAILED")
 _RESTING_PERIOD = 5
+_RETRY_PERIOD = 1
 
 
 class HealthTracker:
@@ -28,7 +26,7 @@ class HealthTracker:
         self._applications_since: float | None = None
         self._first_replacements: dict[tuple[str, str], set[str]] = {}
 
-    def observe(self, applications: dict[str, Any] | None) -> None:
+    def observe(self, applications: dict[str, Application] | None) -> None:
         """Takes Serve's applications, or None if the dashboard gave no answer."""
         if applications is None:
             self._applications_since = None
@@ -37,7 +35,7 @@ class HealthTracker:
             return
         self._dashboard_was_up, self._dashboard_since = True, None
         unhealthy = {
-            name: application for name, application in applications.items() if application["status"] in _UNHEALTHY
+            name: application for name, application in applications.items() if application.status in _UNHEALTHY
         }
         self._first_replacements = {key: ids for key, ids in self._first_replacements.items() if key[0] in unhealthy}
         healing = [self._is_healing(name, application) for name, application in unhealthy.items()]
@@ -46,15 +44,14 @@ class HealthTracker:
         elif self._applications_since is None:
             self._applications_since = self._clock()
 
-    def _is_healing(self, name: str, application: dict[str, Any]) -> bool:
+    def _is_healing(self, name: str, application: Application) -> bool:
         verdicts = []
-        for deployment_name, deployment in application["deployments"].items():
-            if deployment["status"] in _UNHEALTHY:
-                starting = {item["replica_id"] for item in deployment["replicas"] if item["state"] == "STARTING"}
+        for deployment_name, deployment in application.deployments.items():
+            if deployment.status in _UNHEALTHY:
                 first = self._first_replacements.setdefault((name, deployment_name), set())
                 if not first:
-                    first |= starting
-                verdicts.append(deployment["status"] == "UNHEALTHY" and bool(starting & first))
+                    first |= deployment.starting
+                verdicts.append(deployment.status == "UNHEALTHY" and bool(deployment.starting & first))
         return bool(verdicts) and all(verdicts)
 
     def report(self) -> dict[str, Any]:
@@ -63,29 +60,28 @@ class HealthTracker:
 
 
 def watch(files: PodFiles, health: HealthTracker) -> None:
-    """Until a generation has passed the gate it has no last good config, and the deployer alone talks to Serve."""
+    """Runs for as long as the agent does: no round's exception ends it."""
+    last_error = None
     while True:
+        try:
+            has_applications, last_error = _round(files, health), None
+        except Exception as error:
+            if repr(error) != last_error:
+                with suppress(OSError):
+                    print(f"rayservice: the watchdog failed, and will try again: {error!a}", flush=True)
+            has_applications, last_error = False, repr(error)
+        time.sleep(_RESTING_PERIOD if has_applications else _RETRY_PERIOD)
+
+
+def _round(files: PodFiles, health: HealthTracker) -> bool:
+    """Observes Serve, restores its config if it is empty, and returns whether it had applications."""
+    with dashboard.config_lock:
         config = files.runtime()["serve"]
-        applications = None
-        if config:
-            answer = _call("GET", None, timeout=10)
-            applications = None if answer is None else json.loads(answer)["applications"]
-            health.observe(applications)
-            if applications == {}:
-                print("rayservice: Serve is empty; applying the last good config", flush=True)
-                _call("PUT", json.dumps(config), timeout=90)
-        time.sleep(_RESTING_PERIOD if applications else 1)
-
-
-def _call(method: str, body: str | None, timeout: float) -> bytes | None:
-    headers = {"Content-Type": "application/json"}
-    if os.environ.get("RAY_AUTH_MODE") == "token":
-        headers["Authorization"] = f"Bearer {os.environ.get('RAY_AUTH_TOKEN', '').strip()}"
-    port = int(os.environ[protocol.DASHBOARD_PORT_VARIABLE])
-    try:
-        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)) as dashboard:
-            dashboard.request(method, _APPLICATIONS, body, headers)
-            response = dashboard.getresponse()
-            return response.read() if response.status == 200 else None
-    except (OSError, http.client.HTTPException):
-        return None
+        if not config:  # Until the generation has passed the gate, only the deployer talks to Serve.
+            return False
+        applications = dashboard.applications()
+        health.observe(applications)
+        if applications == {}:
+            print("rayservice: Serve is empty; applying the last good config", flush=True)
+            dashboard.put_config(config)
+        return bool(applications)
