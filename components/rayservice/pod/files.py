@@ -18,6 +18,7 @@ class PodFiles:
         self.code = Path(run, "code")
         self._pushed = Path(run, protocol.RUNTIME)
         self._mounted = Path(secret, protocol.RUNTIME)
+        self._term = Path(run, "term")
         self._token = Path(secret, protocol.CONTROL_TOKEN)
 
     def control_token(self) -> str:
@@ -37,6 +38,20 @@ class PodFiles:
         return max(found, key=lambda runtime: runtime["version"])
 
     def store_runtime(self, runtime: dict[str, Any]) -> None:
-        partial = self._pushed.with_suffix(".partial")
-        partial.write_text(json.dumps(runtime))
-        partial.replace(self._pushed)
+        _replace(self._pushed, json.dumps(runtime))
+
+    def term(self) -> int:
+        """Returns the stored lease term, or 0 if there is none."""
+        try:
+            return int(self._term.read_text())
+        except (OSError, ValueError):
+            return 0
+
+    def store_term(self, term: int) -> None:
+        _replace(self._term, str(term))
+
+
+def _replace(path: Path, text: str) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_text(text)
+    partial.replace(path)

@@ -2,15 +2,24 @@
 
 The agent takes `POST /v1` on AGENT_PORT, with the control token as a bearer token and a JSON body:
 
-    {"action": ACTION, "pods": [IP, ...], "runtime": {...}}
+    {"action": ACTION, "pods": [IP, ...], "runtime": {...}, "term": 7}
 
 It passes the action to the agent at each address, and answers `{IP: report, or null if it got none}`. One call thus
 reaches a whole generation. Without `pods` it acts itself, and answers with its own report:
 
     {"inFlight": 2, "quietFor": 0.0, "answered": 120, "errors": 1, "oldest": ["POST /chat (93s)"], "closing": true,
-     "oomKills": 0, "sickFor": {"applications": null, "dashboard": 12.5}}
+     "oomKills": 0, "term": 7, "sickFor": {"applications": null, "dashboard": 12.5}, "replicas": {"shop": {"Model": 4}}}
 
-Only a head reports `sickFor`. Readers ignore keys that they do not know.
+Only a head reports `sickFor` and `replicas`. Readers ignore keys that they do not know.
+
+`replicas` holds each deployment's `target_num_replicas`, by application, as the watchdog last saw them. They are kept
+while the dashboard is silent, Serve is empty, or an application lists no deployments. The key is absent until the
+watchdog has seen any, and it looks only once the generation has a last good config.
+
+`term` is optional in a request: the deployer's lease term, a whole number. The agent keeps the highest that it has seen
+in any request, also across a restart of its container, and reports it (0 if none). A request with a lower term is
+treated as REPORT, and relayed as one. A request with no term is always obeyed. The check and the effect are atomic.
+An agent whose report has no `term` is of an earlier release: it ignores terms, and treats DEPLOY as REPORT.
 """
 
 from __future__ import annotations
@@ -33,6 +42,15 @@ FINISH = "finish"
 """The whole generation is going: when the pod is stopped, stop at once, and clear the cluster's stored state."""
 CONFIGURE = "configure"
 """Take `runtime` ahead of the kubelet's next update of the mounted Secret."""
+DEPLOY = "deploy"
+"""PUT a Serve config to the head's dashboard. Sent to the head, with no `pods`:
+
+    {"action": "deploy", "term": 7, "serve": {...}}
+
+The answer is no report, but `{"term": 7, "deployed": {"status": 200, "text": BODY}}`. The status is 0 if the dashboard
+gave no answer in 90 s, and `deployed` is null if the term is stale. The PUT waits for another, or for the watchdog's
+restore, to end; the term is then checked again. Other actions do not wait for it.
+"""
 
 CHECK_HEADER = "x-rayservice-check"
 """Marks the deployer's own requests, which are left out of the counts."""

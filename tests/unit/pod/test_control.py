@@ -1,6 +1,8 @@
 import json
 import socket
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -8,6 +10,8 @@ import pytest
 from rayservice.clients.ray import formats
 from rayservice.pod import protocol
 from rayservice.pod.agent.control import Control
+from rayservice.pod.agent.dashboard import config_lock
+from tests.unit.local_server import serving
 
 FIRST, SECOND, DEAD = "127.0.0.1", "127.0.0.2", "127.0.0.3"
 
@@ -76,3 +80,41 @@ def test_the_newer_of_the_mounted_and_the_sent_runtime_counts(new_files, sent, u
     files = new_files(json.dumps({"version": 2, "serve": "mounted"}))
     Control(files, dict).act(protocol.CONFIGURE, {"version": sent, "serve": "sent"})
     assert files.runtime()["serve"] == used
+
+
+@pytest.mark.parametrize(("term", "obeyed", "kept"), [(4, False, 5), (5, True, 5), (6, True, 6), (None, True, 5)])
+def test_a_stale_term_is_not_obeyed_even_after_a_restart(new_files, term, obeyed, kept):
+    files = new_files()
+    assert Control(files, dict).act(protocol.REPORT)["term"] == 0
+    Control(files, dict).act(protocol.REPORT, term=5)
+    report = Control(files, dict).act(protocol.HANG_UP, term=term)
+    assert (report["closing"], report["term"]) == (obeyed, kept)
+
+
+def test_a_relay_passes_the_term_on_and_no_stale_order(agents):
+    post, _ = agents
+    post({"action": protocol.REPORT, "term": 3})
+    stale, current = (post({"action": protocol.CLOSE, "term": n, "pods": [SECOND]}).json()[SECOND] for n in (2, 3))
+    assert (stale["closing"], current["closing"], current["term"]) == (False, True, 3)
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "text"), [((200, b""), 200, ""), ((400, b"bad"), 400, "bad"), (None, 0, "")]
+)
+def test_deploy_passes_on_the_dashboards_answer_unless_it_is_stale(agents, monkeypatch, reply, status, text):
+    post, _ = agents
+    with serving(lambda request: reply) as dashboard:
+        monkeypatch.setenv(protocol.DASHBOARD_PORT_VARIABLE, str(dashboard.port))
+        answers = [post({"action": protocol.DEPLOY, "term": n, "serve": {"of": n}}).json() for n in (2, 1)]
+    assert answers == [{"term": 2, "deployed": {"status": status, "text": text}}, {"term": 2, "deployed": None}]
+    assert [(request.method, json.loads(request.body)) for request in dashboard.requests] == [("PUT", {"of": 2})]
+
+
+def test_a_deploy_that_waits_blocks_no_order_and_is_dropped_if_overtaken(agents):
+    post, _ = agents
+    with ThreadPoolExecutor() as pool, config_lock:
+        waiting = pool.submit(post, {"action": protocol.DEPLOY, "term": 1, "serve": {}})
+        while post({"action": protocol.REPORT}).json()["term"] == 0 and not waiting.done():
+            time.sleep(0.01)
+        assert post({"action": protocol.CLOSE, "term": 2}).json()["closing"]
+    assert waiting.result().json() == {"term": 2, "deployed": None}

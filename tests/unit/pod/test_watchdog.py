@@ -6,7 +6,7 @@ import pytest
 
 from rayservice.pod import protocol
 from rayservice.pod.agent import watchdog
-from rayservice.pod.agent.dashboard import parse_applications
+from rayservice.pod.agent.dashboard import config_lock, parse_applications
 from tests.unit.local_server import serving
 
 CONFIG = {"applications": [{"import_path": "fruit:app"}]}
@@ -138,3 +138,24 @@ def test_an_unreadable_runtime_file_is_passed_over(rounds, new_files, text):
 def test_no_exception_ends_the_watchdog_and_a_repeated_one_is_logged_once(rounds, capsys):
     requests, _ = rounds([None] * 3, SimpleNamespace(runtime=lambda: 1 / 0))
     assert (requests, capsys.readouterr().out.count("ZeroDivisionError")) == ([], 1)
+
+
+def test_the_last_seen_replica_targets_are_reported(rounds):
+    def fruit(**targets):
+        deployments = {
+            key: {"status": "HEALTHY", "replicas": [], "target_num_replicas": n} for key, n in targets.items()
+        }
+        return {"status": "RUNNING", "deployments": deployments}
+
+    seen, other = listing({"a": fruit(Stand=4, Idle=0)}), listing({"b": fruit(Stand=1)})
+    _, reports = rounds([None, seen, None, listing({}), listing({"a": fruit()}), other])
+    kept = {"a": {"Stand": 4, "Idle": 0}}
+    assert [report.get("replicas") for report in reports] == [None, kept, kept, kept, kept, {"b": {"Stand": 1}}]
+
+
+def test_a_restore_holds_the_config_lock_for_its_get_and_its_put(new_files, monkeypatch):
+    held = []
+    with serving(lambda request: held.append(config_lock.locked()) or listing({})) as dashboard:
+        monkeypatch.setenv(protocol.DASHBOARD_PORT_VARIABLE, str(dashboard.port))
+        watchdog._round(new_files(json.dumps({"version": 1, "serve": CONFIG})), watchdog.HealthTracker())
+    assert (held, config_lock.locked()) == ([True, True], False)

@@ -17,6 +17,7 @@ from typing import Any
 
 from .. import protocol
 from ..files import PodFiles
+from . import dashboard
 
 Report = dict[str, Any]
 
@@ -33,10 +34,53 @@ class Control:
         self._more = more
         self._port = port
         self._authorization = f"Bearer {files.control_token()}"
+        self._term = files.term()
+        self._term_lock = threading.Lock()
         self.stopping = False
 
-    def act(self, action: str, runtime: dict[str, Any] | None = None) -> Report | None:
+    def act(self, action: str, runtime: dict[str, Any] | None = None, term: int | None = None) -> Report | None:
         """Performs an action and returns the report: None if the proxy does not answer, which must not read as idle."""
+        with self._term_lock:
+            if not self._admit(term):
+                action = protocol.REPORT
+            self._apply(action, runtime)
+            # A hang-up takes effect in the proxy, so that call is made under the lock too.
+            traffic = self._ask_proxy(action) if action == protocol.HANG_UP else None
+        if action != protocol.HANG_UP:
+            traffic = self._ask_proxy(action)
+        return traffic and {
+            **traffic,
+            "closing": self._files.closing.exists(),
+            "oomKills": _oom_kills(),
+            "term": self._term,
+            **self._more(),
+        }
+
+    def deploy(self, config: dict[str, Any], term: int | None) -> dict[str, Any]:
+        """Gives Serve a config, unless the term is stale now or once it is this request's turn."""
+        deployed = None
+        if self._is_current(term):
+            with dashboard.config_lock:
+                if self._is_current(term):
+                    status, text = dashboard.put_config(config)
+                    deployed = {"status": status, "text": text}
+        return {"term": self._term, "deployed": deployed}
+
+    def _is_current(self, term: int | None) -> bool:
+        with self._term_lock:
+            return self._admit(term)
+
+    def _admit(self, term: int | None) -> bool:
+        """Raises the kept term to a request's, and returns whether to obey it. The caller holds the term's lock."""
+        if term is not None and term > self._term:
+            self._term = term
+            try:
+                self._files.store_term(term)
+            except OSError as error:
+                print(f"rayservice: the lease term will not outlast a restart: {error}", flush=True)
+        return term is None or term == self._term
+
+    def _apply(self, action: str, runtime: dict[str, Any] | None) -> None:
         if action == protocol.OPEN and not self.stopping:
             self._files.closing.unlink(missing_ok=True)
             self._files.finished.unlink(missing_ok=True)
@@ -46,13 +90,6 @@ class Control:
             self._files.finished.touch()
         if action == protocol.CONFIGURE and runtime:
             self._files.store_runtime(runtime)
-        traffic = self._ask_proxy(action)
-        return traffic and {
-            **traffic,
-            "closing": self._files.closing.exists(),
-            "oomKills": _oom_kills(),
-            **self._more(),
-        }
 
     def listen(self, address: str) -> ThreadingTCPServer:
         control = self
@@ -86,9 +123,13 @@ class Control:
         return server
 
     def _answer(self, request: dict[str, Any]) -> Any:
-        pods = request.pop("pods", None)
+        pods, term = request.pop("pods", None), request.get("term")
+        if pods is None and request["action"] == protocol.DEPLOY:
+            return self.deploy(request["serve"], term)
         if pods is None:
-            return self.act(request["action"], request.get("runtime"))
+            return self.act(request["action"], request.get("runtime"), term)
+        if not self._is_current(term):
+            request["action"] = protocol.REPORT
         with ThreadPoolExecutor(_RELAY_THREADS) as pool:
             answers = {address: pool.submit(self._relay, address, request) for address in pods}
         return {address: answer.result() for address, answer in answers.items()}

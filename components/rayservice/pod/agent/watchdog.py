@@ -25,6 +25,7 @@ class HealthTracker:
         self._dashboard_since: float | None = None
         self._applications_since: float | None = None
         self._first_replacements: dict[tuple[str, str], set[str]] = {}
+        self._replicas: dict[str, dict[str, int]] = {}
 
     def observe(self, applications: dict[str, Application] | None) -> None:
         """Takes Serve's applications, or None if the dashboard gave no answer."""
@@ -34,6 +35,10 @@ class HealthTracker:
                 self._dashboard_since = self._clock()
             return
         self._dashboard_was_up, self._dashboard_since = True, None
+        if applications:
+            self._replicas = {
+                name: found for name, item in applications.items() if (found := self._targets(name, item))
+            }
         unhealthy = {
             name: application for name, application in applications.items() if application.status in _UNHEALTHY
         }
@@ -43,6 +48,11 @@ class HealthTracker:
             self._applications_since = None
         elif self._applications_since is None:
             self._applications_since = self._clock()
+
+    def _targets(self, name: str, application: Application) -> dict[str, int]:
+        """Returns an application's target replica counts, or its last ones while it lists none."""
+        listed = {key: item.target for key, item in application.deployments.items() if item.target is not None}
+        return listed or self._replicas.get(name, {})
 
     def _is_healing(self, name: str, application: Application) -> bool:
         verdicts = []
@@ -56,7 +66,8 @@ class HealthTracker:
 
     def report(self) -> dict[str, Any]:
         since = {"applications": self._applications_since, "dashboard": self._dashboard_since}
-        return {"sickFor": {part: None if began is None else self._clock() - began for part, began in since.items()}}
+        seconds = {part: None if began is None else self._clock() - began for part, began in since.items()}
+        return {"sickFor": seconds, **({"replicas": self._replicas} if self._replicas else {})}
 
 
 def watch(files: PodFiles, health: HealthTracker) -> None:
