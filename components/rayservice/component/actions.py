@@ -19,7 +19,7 @@ from rayservice.state.plan import Plan
 from rayservice.status.read import note_changes
 
 from . import host
-from .providers import Props
+from .props import Props
 
 OVERRIDE_VARIABLE = "RAYSERVICE_FORCE_DELETE"
 
@@ -30,7 +30,7 @@ _OUTAGE_PATIENCE = 120
 _GUARD_PATIENCE = 20
 
 
-def roll_out(news: Props) -> None:
+def roll_out(_olds: Props, news: Props) -> None:
     row = host.ConsoleProgress(news["row"], news.get("secrets") or ())
     with row.plain_errors():
         if not all(news.get("objects", {None: None}).values()) or "plan" not in news:

@@ -33,7 +33,8 @@ from rayservice.state.identity import digest
 from .children import FROZEN, KubernetesObject
 from .inputs import Inputs
 from .properties import Properties
-from .providers import GuardProvider, Props
+from .props import Props
+from .providers import GuardProvider
 from .target import find_target
 
 # Secrets under these keys reach pods through the generation's Secret, or never reach the cluster.

@@ -13,7 +13,7 @@ from rayservice.planner.planner import PlanResult
 from rayservice.state.names import GUARD_TYPE
 
 from .children import KubernetesObject, uids
-from .providers import FORMAT, Props
+from .props import FORMAT, Props
 from .target import Target
 
 ROLLOUT_KEYS = (

@@ -9,15 +9,11 @@ Every refresh waits for this module to load. What only a change needs is in `act
 import json
 import threading
 from importlib import import_module
-from typing import Any
 
 from pulumi.dynamic import CheckResult, CreateResult, DiffResult, ReadResult, ResourceProvider, UpdateResult
 
 from . import host
-
-FORMAT = 1
-
-Props = dict[str, Any]
+from .props import Props
 
 # `delete` is handed the properties of the last run that declared a resource, whose credentials may be dead by now.
 _connections_of_this_run: dict[tuple[str, str, str], str] = {}
@@ -53,10 +49,10 @@ class RolloutProvider(_Provider):
     def create(self, props: Props) -> CreateResult:
         return CreateResult(f"{props.get('namespace')}/{props.get('service')}", self.update("", {}, props).outs)
 
-    def update(self, _id: str, _olds: Props, news: Props) -> UpdateResult:
+    def update(self, _id: str, olds: Props, news: Props) -> UpdateResult:
         from . import actions
 
-        actions.roll_out(news)
+        actions.roll_out(olds, news)
         return UpdateResult(dict(news))
 
 
