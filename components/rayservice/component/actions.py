@@ -1,6 +1,8 @@
 """What the dynamic providers do to the cluster."""
 
 import os
+import threading
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -10,8 +12,7 @@ from rayservice.clients.kube.api import Api
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.ray.client import RayClient
-from rayservice.planner.deployed import DEPLOYED_KEY
-from rayservice.rollout.converge import converge
+from rayservice.rollout.converge import Request, converge
 from rayservice.rollout.guard import finalize
 from rayservice.rollout.run import Run
 from rayservice.state.errors import ClusterError
@@ -19,28 +20,31 @@ from rayservice.state.plan import Plan
 from rayservice.status.read import note_changes
 
 from . import host
-from .props import Props
+from .props import Props, generations_of
 
 OVERRIDE_VARIABLE = "RAYSERVICE_FORCE_DELETE"
 
 Connections = Mapping[tuple[str, str, str], str]
 """Those of this run, by server, namespace and service."""
 
-_OUTAGE_PATIENCE = 120
-_GUARD_PATIENCE = 20
+_OUTAGE_TIMEOUT = 120
+_GUARD_TIMEOUT = 20
+
+# Pulumi deletes Guards in parallel, and each would take the lease from the one before.
+_guard_locks: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
 
 
-def roll_out(_olds: Props, news: Props) -> None:
+def roll_out(olds: Props, news: Props) -> None:
     row = host.ConsoleProgress(news["row"], news.get("secrets") or ())
     with row.plain_errors():
         if not all(news.get("objects", {None: None}).values()) or "plan" not in news:
             raise ClusterError("Some of the service's objects were left out of this update. Run it without --target.")
-        run = _run(row, news, news["connection"], _OUTAGE_PATIENCE)
+        run = _run(row, news, news["connection"], _OUTAGE_TIMEOUT)
+        plan = Plan.model_validate_json(news["plan"])
         try:
-            converge(run, Plan.model_validate_json(news["plan"]), news["objects"], news["recovery"])
-            run.cluster.write_note(DEPLOYED_KEY, news["deployed"])
+            converge(run, Request(plan, news["objects"], generations_of(olds), news["recovery"], news["deployed"]))
         finally:
-            if run.id:
+            if run.record.term:
                 _note_changes(row, news)
 
 
@@ -50,21 +54,27 @@ def delete_generation(props: Props, connections: Connections) -> None:
         row.warn(f"{OVERRIDE_VARIABLE} is set, so {generation} is deleted unchecked and undrained.")
         return
     advice = f"To delete it anyway, and lose its requests, set {OVERRIDE_VARIABLE}={generation}."
-    with row.plain_errors(advice):
+    with row.plain_errors(advice), _guard_locks[props["namespace"], props["service"]]:
         finalize(_find_generation(row, props, connections), generation)
 
 
-def _run(row: host.ConsoleProgress, props: Props, connection: str, patience: float) -> Run:
-    api = Api(Connection.model_validate_json(connection), patience, heartbeat=row.heartbeat, before_write=row.heartbeat)
-    cluster = KubeClient(api, props["namespace"], props["service"])
-    return Run(cluster, RayClient(cluster), clock=row, progress=row)
+def _cluster(row: host.ConsoleProgress, props: Props, connection: str, timeout: float) -> KubeClient:
+    api = Api(Connection.model_validate_json(connection), timeout, heartbeat=row.heartbeat, before_write=row.heartbeat)
+    return KubeClient(api, props["namespace"], props["service"])
+
+
+def _run(row: host.ConsoleProgress, props: Props, connection: str, timeout: float) -> Run:
+    cluster = _cluster(row, props, connection, timeout)
+    run = Run(cluster, RayClient(cluster), clock=row, progress=row)
+    cluster.api.while_waiting = run.check
+    return run
 
 
 def _note_changes(row: host.ConsoleProgress, props: Props) -> None:
     """The status's times are a courtesy: they neither fail a run nor hold up one that has failed."""
     with suppress(Exception):
         row.heartbeat()
-        note_changes(_run(row, props, props["connection"], patience=0).cluster, row.now())
+        note_changes(_cluster(row, props, props["connection"], timeout=0), row.now())
 
 
 def _find_generation(row: host.ConsoleProgress, props: Props, connections: Connections) -> Run:
@@ -77,9 +87,9 @@ def _find_generation(row: host.ConsoleProgress, props: Props, connections: Conne
     trouble = f"The kubeconfig no longer leads to {props['server']}."
     for connection in dict.fromkeys([*this_run, props["connection"]]):
         try:
-            run = _run(row, props, connection, _GUARD_PATIENCE)
+            run = _run(row, props, connection, _GUARD_TIMEOUT)
             found = {item.uid for item in run.cluster.objects()} & set(props["objects"].values())
-            if found or run.cluster.api.server == props["server"]:
+            if found or run.cluster.server == props["server"]:
                 return run
         except ClusterError as error:
             trouble = str(error)

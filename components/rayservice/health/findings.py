@@ -47,7 +47,9 @@ def of_pods(snapshot: Snapshot) -> Iterator[Finding]:
     for group in snapshot.groups:
         if group.failure:
             reason, grace = (Reason.NO_ROOM, math.inf) if "exceeded quota" in group.failure else (Reason.POD_REFUSED, 5)
-            yield Finding(reason, f"group {group.name}", f"group {group.name} cannot create pods: {group.failure}", grace)
+            yield Finding(
+                reason, f"group {group.name}", f"group {group.name} cannot create pods: {group.failure}", grace
+            )
     for pod in snapshot.pods:
         if pod.scheduler_message:
             reason = Reason.NO_ROOM if "Insufficient" in pod.scheduler_message else Reason.UNSCHEDULABLE
@@ -152,7 +154,9 @@ def _of_application(application: Application, to_target: bool) -> Iterator[Findi
         yield Finding(_why_unhealthy(item), str(item), f"{item} is {item.status}", 0, item.message)
     subject = f"application {application.name}"
     if application.status in UNHEALTHY and not broken:
-        yield Finding(_why_unhealthy(application), subject, f"{subject} is {application.status}", 0, application.message)
+        yield Finding(
+            _why_unhealthy(application), subject, f"{subject} is {application.status}", 0, application.message
+        )
     elif application.status != "RUNNING" and not broken:
         text = f"{subject} is {application.status}"
         yield Finding(Reason.DEPLOYING, subject, text, detail=application.message, explains=False)

@@ -33,8 +33,8 @@ def _with_live_entries(record: Record, live: Live) -> Record:
             record = record.but(generations={**record.generations, name: _unknown_entry(name, record, live)})
     for name in sorted(record.generations.keys() - live.generations - live.serving):
         record = record.without_generation(name)
-    for name in (record.stable, record.candidate, record.standby):
-        if name and (name not in record.generations or record.generations[name].stage == Stage.STOPPED):
+    for name in filter(None, (record.stable, record.candidate, record.standby)):
+        if name not in record.generations or record.generations[name].stage == Stage.STOPPED:
             record = record.without_role(name)
     return record
 

@@ -10,10 +10,10 @@ from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.spec import Recovery
 from rayservice.state.identity import digest
+from rayservice.state.names import DEPLOYED_KEY
 from rayservice.state.plan import Plan
 from rayservice.state.record import Phase, Record
 from rayservice.state.stored import Stored
-from rayservice.state.names import DEPLOYED_KEY
 
 from .planner import PlanResult
 
@@ -60,7 +60,9 @@ def require_healing(cluster: KubeClient, found: PlanResult, wanted: Deployed, wa
         why = f"this service is not watched, and would be changed too: {found.drift[0].text}"
     else:
         return
-    raise RayServiceError(f"{HEAL_REFUSED} This run may only heal, but {why}. Nothing was changed. Review it with `pulumi up`.")
+    raise RayServiceError(
+        f"{HEAL_REFUSED} This run may only heal, but {why}. Nothing was changed. Review it with `pulumi up`."
+    )
 
 
 def _runs(record: Record, plan: Plan) -> bool:

@@ -10,11 +10,11 @@ from rayservice.clients.ray.client import RayClient
 from rayservice.health import drift
 from rayservice.health.drift import Drift, DriftReason
 from rayservice.health.reconcile import reconcile
-from rayservice.state.live import Live
 from rayservice.model.errors import RayServiceError
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.state import names
 from rayservice.state.identity import identity_of
+from rayservice.state.live import Live
 from rayservice.state.observations import LiveObject
 from rayservice.state.plan import Plan, plan_of
 from rayservice.state.record import Record, Strategy

@@ -15,7 +15,9 @@ _MIN_BACKOFF = 60
 _MAX_BACKOFF = 6 * 3600
 
 
-def overdue_for_recovery(cluster: KubeClient, ray: RayClient, record: Record, settings: Recovery, now: float) -> str | None:
+def overdue_for_recovery(
+    cluster: KubeClient, ray: RayClient, record: Record, settings: Recovery, now: float
+) -> str | None:
     """Returns why the stable generation is due for replacement, or None."""
     given = {"applications": settings.applications_unhealthy_after, "dashboard": settings.dashboard_unhealthy_after}
     thresholds = {part: settings.unhealthy_after if after is None else after for part, after in given.items()}

@@ -25,12 +25,12 @@ An agent whose report has no `term` is of an earlier release: it ignores terms, 
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, Final
 
 AGENT_PORT = 52400
 AGENT_PATH = "/v1"
 
-REPORT = "report"
+REPORT: Final = "report"
 """Changes nothing."""
 OPEN = "open"
 """Keep connections alive, and drain when the pod is stopped. A pod starts so."""

@@ -1,137 +1,154 @@
-"""One run: finish or undo what an earlier one left, then bring about the plan."""
+"""One `pulumi up`: it finishes or undoes what an earlier run left, then begins the updates that the plan needs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
+from rayservice.health import drift
 from rayservice.model.errors import RayServiceError
 from rayservice.state import names
+from rayservice.state.generation import Stage
 from rayservice.state.plan import Plan
-from rayservice.state.record import Phase, Stage
+from rayservice.state.record import Record, Recoveries, Strategy, Update
 
-from .errors import ReleaseFailed, RolloutError
-from .held_size import make_whole
-from .register import count_recovery, register
-from .release import release, roll, switch
+from . import machine
+from .errors import ReleaseFailed, RolloutError, TakenOver
+from .garbage import collect_garbage
+from .outcome import Outcome, explain_failure, explain_interruption
+from .register import register
 from .run import Run
-from .runtime import write_runtime
-from .steps import switch as traffic
-from .steps.drain import retire, retire_others, wait_until_gone
-from .strategies.in_place import adjust, undo_adjustment
-from .strategies.recreate import restart_previous
-from .strategies.standby import keep_standby
-from .sweep import collect_garbage
-from .undo import finish_return, roll_back, switch_back, undo_switch
+from .steps import selectors
+from .steps.drain import retire_others
+from .steps.restore import try_to_restore
 
-_LEFT_IN = {
-    Phase.RECREATING: "The service is down, since it was being recreated.",
-    Phase.ROLLING: "Two generations share the traffic, and a pod that replaces one of theirs gets none.",
-}
+_RECOVERIES_FORGOTTEN_AFTER = 24 * 3600
 
 
-def converge(run: Run, plan: Plan, objects: Mapping[str, str], recovery: bool = False) -> None:
-    """`objects` has the uid of each object that Pulumi holds for the plan, by `Kind/name`. Raises RolloutError."""
+@dataclass(frozen=True)
+class Request:
+    plan: Plan
+    objects: Mapping[str, str]
+    """The uid of each object that Pulumi holds for the plan, by `Kind/name`."""
+    in_state: Collection[str] = ()
+    """The generations that an earlier run is known to have left in Pulumi's state."""
+    recovery: bool = False
+    deployed: str = ""
+    """Stored beside the record once the run has succeeded."""
+
+
+def converge(run: Run, request: Request) -> None:
+    """Returns only if the plan's release has passed and serves. Otherwise raises RolloutError."""
     try:
-        register(run, plan, objects)
-        if recovery:
-            count_recovery(run)
-        _converge(run, plan)
-    except ReleaseFailed as failure:
-        raise RolloutError(f"{failure}\n{_aftermath(run, plan)}") from None
-    except RayServiceError as error:
-        state = _LEFT_IN.get(run.record.phase, "Nothing that serves was stopped.")
-        raise RolloutError(f"{error}\n{state} The next `pulumi up`, with any config, goes on from here.") from None
+        register(run, request.plan, request.objects, request.in_state)
+        outcome = _converge(run, request)
+        error = explain_failure(run, request.plan, outcome) if outcome.failure else _not_serving(run, request.plan)
+        run.writer.lease.release({} if error else {names.DEPLOYED_KEY: request.deployed})
+    except TakenOver as taken:
+        error = f"{taken} This run changes nothing more, and that one finishes or undoes the update."
+    except RayServiceError as interruption:
+        error = f"{interruption}\n{explain_interruption(run.record)}"
+    if error:
+        raise RolloutError(error)
 
 
-def _converge(run: Run, plan: Plan) -> None:
-    for generation in {plan.generation, run.record.active, run.record.previous} - {None}:
-        write_runtime(run, str(generation), plan.settings)
-    _resume(run, plan)
-    if plan.suspend:
-        _suspend(run, plan)
-    else:
-        adopted = _adopted_selector(run, plan)
-        if not adopted:
-            traffic.point(run, plan, run.record.active)
+def _converge(run: Run, request: Request) -> Outcome:
+    plan = request.plan
+    for update in (_suspend,) if plan.suspend else (_resume, _release, _adjust, _standby):
+        if (record := update(run, request)) is None:
+            continue
+        if (outcome := machine.drive(run, record)).failure:
+            return outcome
         _tidy(run, plan)
-        if run.record.active == plan.generation:
-            adjust(run, plan)
-        else:
-            release(run, plan, adopted)
-    _tidy(run, plan)
-    keep_standby(run, plan.standby)
+    if plan.standby:
+        selectors.set_standby_selector(run, plan.standby.generation)
     collect_garbage(run)
+    return Outcome()
 
 
-def _resume(run: Run, plan: Plan) -> None:
-    phase, active, other = run.record.phase, run.record.active, run.record.previous
-    stays = active == plan.generation and not plan.suspend
-    # Any time may have passed, and a switch is not finished towards a generation that has lost its pods since.
-    down = active is not None and not run.can_serve(run.record.selector(active))
-    if phase == Phase.SUSPENDING:
-        _suspend(run, plan)
-    elif phase == Phase.RETURNING and not (down and switch_back(run, plan)):
-        finish_return(run, plan)
-    elif phase == Phase.BAKING and stays and not down:
-        switch(run, plan)
-    elif plan.suspend:
-        return
-    elif phase == Phase.BAKING and not undo_switch(run, plan):
-        run.mark_settled()
-    elif phase == Phase.ROLLING and other == plan.generation and run.can_serve(run.record.selector(other)):
-        roll(run, plan)
-    elif phase == Phase.ROLLING:
-        roll_back(run, plan)
-    elif phase == Phase.RECREATING and other == plan.generation:
-        restart_previous(run, plan)
-    elif phase == Phase.ADJUSTING and not stays and (trouble := undo_adjustment(run, plan)):
-        run.progress.warn(f"{run.record.active} was being changed in place. {trouble}")
+def _suspend(run: Run, _request: Request) -> Record:
+    return machine.begun(run.record.settled().but(stable=None), Update(strategy=Strategy.SUSPEND))
 
 
-def _suspend(run: Run, plan: Plan) -> None:
-    """Once the record says so, it is finished before anything else, a resume included."""
-    run.save(lambda record: record.but(phase=Phase.SUSPENDING, active=None, previous=None, adopted_selector=None))
-    run.announce("Suspending", "suspending")
-    traffic.point(run, plan, None)
-    for generation, entry in run.record.generations.items():
-        if entry.stage != Stage.NEW:
-            retire(run, generation)
-            wait_until_gone(run, generation)
-    run.save(lambda record: record.but(phase=Phase.SUSPENDED))
-    run.announce("Suspended", "suspended")
+def _resume(run: Run, request: Request) -> Record:
+    record = run.record
+    if record.failure and record.candidate:
+        run.progress.warn(f"An earlier run was going back from {record.candidate} ({record.failure.reason}).")
+    is_serving = any(run.can_serve(service.selector) for service in run.cluster.serve_services())
+    return machine.resumed(record, request.plan, is_serving)
+
+
+def _release(run: Run, request: Request) -> Record | None:
+    plan, record = request.plan, run.record
+    if record.stable == plan.generation:
+        return None
+    record = record.but(adopted_selector=_adopted_selector(run, plan))
+    if request.recovery:
+        now, before = run.clock.now(), record.recoveries
+        count = 1 if now - before.last > _RECOVERIES_FORGOTTEN_AFTER else before.count + 1
+        record = record.but(recoveries=Recoveries(count=count, last=now))
+        run.announce("Recovering", f"{record.stable}: unhealthy for too long; replacing it", warning=True)
+    return machine.begun(record, Update(strategy=_strategy(run, plan), revision=record.revision + 1), plan.generation)
+
+
+def _adjust(run: Run, request: Request) -> Record | None:
+    plan, record = request.plan, run.record
+    if not any(drift.of_stable(record, run.cluster.live(), plan)):
+        return None
+    revision = record.revision + (record.generations[plan.generation].identity != plan.identity)
+    return machine.begun(record, Update(strategy=Strategy.IN_PLACE, revision=revision, sizes=plan.sizes))
+
+
+def _standby(run: Run, request: Request) -> Record | None:
+    plan, record = request.plan.standby, run.record
+    if not plan or (
+        record.standby == plan.generation and not any(drift.of_generation(record, run.cluster.live(), plan))
+    ):
+        return None
+    return machine.begun(record, Update(strategy=Strategy.STANDBY), plan.generation)
+
+
+def _strategy(run: Run, plan: Plan) -> Strategy:
+    """Returns the plan's strategy, unless there is no generation to take room from, or no need for room."""
+    record, generation = run.record, plan.generation
+    if record.stable is None or record.standby == generation:
+        return Strategy.BLUE_GREEN
+    if record.generations[generation].stage == Stage.GATED and run.can_serve(record.selector(generation)):
+        sizes = run.sizes(generation)
+        if all(sizes.get(group, 0) >= size for group, size in plan.sizes.items()):
+            return Strategy.BLUE_GREEN
+    return Strategy(plan.settings.strategy)
 
 
 def _tidy(run: Run, plan: Plan) -> None:
-    """Stops the generations that have no part to play, and then gives the active one its own size."""
-    record = run.record
-    retire_others(run, {plan.generation, plan.standby_generation, record.active, record.previous})
-    # A new generation that has passed the gate may hold the very room that the active one would need.
-    if record.active == plan.generation or record.generations[plan.generation].stage != Stage.GATED:
-        make_whole(run, plan, record.active)
+    """Points the Services at the stable generation, stops those with no role, and restores the stable one's size."""
+    if run.record.standby not in (None, plan.generation, plan.standby_generation):
+        run.writer.save(run.record.but(standby=None))
+    if not _adopted_selector(run, plan):
+        try:
+            selectors.set_selector(run, plan, run.record.stable)
+        except ReleaseFailed as refusal:  # An update may yet bring Ready pods.
+            run.progress.warn(str(refusal))
+    retire_others(run, {plan.generation, plan.standby_generation, run.record.stable})
+    # A new generation that has passed the gate may hold the very room that the stable one would need.
+    if run.record.stable == plan.generation or run.record.generations[plan.generation].stage != Stage.GATED:
+        try_to_restore(run, plan)
 
 
-def _adopted_selector(run: Run, plan: Plan) -> Mapping[str, str] | None:
-    """An adopted Service keeps its pods until our first generation has passed the gate."""
-    service = run.cluster.find("Service", plan.serve_service)
-    if run.record.active or service is None or not service.selector:
+def _adopted_selector(run: Run, plan: Plan) -> dict[str, str] | None:
+    """Returns the selector of an adopted Service, which keeps its pods until our first generation passes the gate."""
+    service = None if run.record.stable else run.cluster.find("Service", plan.serve_service)
+    if service and service.selector:
+        pods = run.cluster.pods(service.selector)
+        return dict(service.selector) if any(names.SERVICE_LABEL not in pod.labels for pod in pods) else None
+    return None
+
+
+def _not_serving(run: Run, plan: Plan) -> str | None:
+    """Returns why the run must not succeed, going by the live Services and pods."""
+    if plan.suspend:
         return None
-    return (
-        service.selector
-        if any(names.SERVICE_LABEL not in pod.labels for pod in run.cluster.pods(service.selector))
-        else None
-    )
-
-
-def _aftermath(run: Run, plan: Plan) -> str:
-    active = run.record.active
-    if active == plan.generation:
-        return "Fix the config or put the earlier one back, and run `pulumi up` again."
-    serving = f"The old generation, {active}, still serves." if active else "The Service is as it was."
-    if active and not run.can_serve(run.record.selector(active)):
-        serving = f"The old generation, {active}, has no Ready pod."
-    if run.record.generations[plan.generation].stage == Stage.FAILED:
-        pods = f"kubectl -n {run.cluster.namespace} get pods -l {names.GENERATION_LABEL}={plan.generation}"
-        failed = f"The failed one runs until the next `pulumi up`: {pods}"
-    else:
-        failed = "The failed one's pods are stopped" + (
-            "." if plan.settings.keep_failed else "; rollout.keepFailed would keep them."
-        )
-    return f"{serving} {failed}\nFix the cause and run `pulumi up` again, or put the earlier config back."
+    selector = run.record.selector(plan.generation)
+    if not run.record.generations[plan.generation].revision:
+        return f"{plan.generation} has not passed its bake. Run `pulumi up` again."
+    if any(service.selector != selector for service in run.cluster.serve_services()):
+        return f"The Service no longer selects {plan.generation}. Run `pulumi up` again."
+    return None if run.can_serve(selector) else f"{plan.generation} has no Ready pod. Run `pulumi up` again."

@@ -1,18 +1,24 @@
 """How a rollout ends early."""
 
 from rayservice.model.errors import RayServiceError
+from rayservice.state.reasons import Reason
 
 
 class ReleaseFailed(RayServiceError):
-    """The release is at fault, so the rollout undoes it. Any other error leaves things for the next run to resume."""
+    """The phase has failed, so the machine goes back. Any other error leaves the phase for the next run to resume."""
 
-
-class WrongAnswers(ReleaseFailed):
-    """The release harms the requests that it gets, so it must lose them all at once."""
+    def __init__(self, reason: Reason, text: str) -> None:
+        super().__init__(text)
+        self.reason = reason
 
 
 class Interrupted(RayServiceError):
-    """The user has cancelled, Pulumi's CLI is gone, or another run has taken over."""
+    """The user has cancelled, or Pulumi's CLI is gone."""
+
+
+class TakenOver(Interrupted):
+    def __init__(self) -> None:
+        super().__init__("Another `pulumi up` has taken over this service.")
 
 
 class RolloutError(RayServiceError):

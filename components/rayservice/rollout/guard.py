@@ -1,32 +1,40 @@
 """What stands between Pulumi and the deletion of a generation's objects."""
 
-from rayservice.state import names
-from rayservice.state.record import Phase
+from rayservice.health.reconcile import reconcile
+from rayservice.state.generation import Stage
+from rayservice.state.live import Live, is_selected
+from rayservice.state.record import Record
 
 from .errors import RolloutError
+from .garbage import collect_garbage
 from .run import Run
 from .steps.drain import retire, wait_until_gone
-from .steps.switch import is_selected
-from .sweep import collect_garbage
 
 
 def finalize(run: Run, generation: str) -> None:
     """Refuses while the generation has traffic or may get it back. Otherwise finishes its drain and stops its pods."""
-    record = run.cluster.record()
-    services = run.cluster.serve_services()
-    is_named = any(service.selector.get(names.GENERATION_LABEL) == generation for service in services)
-    selected = is_named or is_selected(services, run.pods(generation))
-    # `pulumi destroy` deletes the Service first.
-    if selected or (services and record and record.active == generation):
-        raise RolloutError(f"{generation} has the Service's traffic, so it is not deleted.")
-    if services and record and record.phase in (Phase.BAKING, Phase.RECREATING) and record.previous == generation:
-        new = record.active or "the update"
-        raise RolloutError(f"{generation} is what {new} falls back to until its bake ends, so it is not deleted.")
-    if record:
-        run.record = record
+    stored, live = run.cluster.record() or Record(), run.cluster.live()
+    record = reconcile(stored, live)
+    _require_unneeded(record, live, generation)
+    entry = record.generations.get(generation)
+    is_stopped = (entry is None or entry.stage == Stage.STOPPED) and not any(live.sizes(generation).values())
+    if live.serve_services and stored.runner and is_stopped:
+        return  # Taking the lease would end another run's update for nothing.
+    run.writer.acquire()
+    _require_unneeded(run.record, run.cluster.live(), generation)
     retire(run, generation)
     wait_until_gone(run, generation)
-    if record:
-        if not services:
-            collect_garbage(run)
-        run.save(lambda record: record.without_generation(generation))
+    run.writer.save(run.record.without_generation(generation))
+    if not live.serve_services:
+        collect_garbage(run, but=generation)
+    run.writer.lease.release()
+
+
+def _require_unneeded(record: Record, live: Live, generation: str) -> None:
+    if not live.serve_services:  # `pulumi destroy` deletes the Service first.
+        return
+    if is_selected(generation, live.serve_services, live.pods) or record.active == generation:
+        raise RolloutError(f"{generation} has the Service's traffic, so it is not deleted.")
+    if record.stable == generation:
+        new = record.candidate or "the update"
+        raise RolloutError(f"{generation} is what {new} falls back to until its bake ends, so it is not deleted.")

@@ -2,18 +2,15 @@
 
 from dataclasses import replace
 
-from rayservice.clients.kube.client import KubeClient
-from rayservice.clients.ray.client import RayClient
 from rayservice.pod import protocol
 from rayservice.state import names
-from rayservice.state.errors import PodUnreachable
+from rayservice.state.errors import ForwardFailed, PodUnreachable
 from rayservice.state.observations import NO_HEAD, Snapshot
 
-from .errors import ReleaseFailed
-from .run import POLL, Run
+from .interfaces import KubeReader, RayReader
 
 
-def observe(cluster: KubeClient, ray: RayClient, generation: str) -> Snapshot:
+def observe(cluster: KubeReader, ray: RayReader, generation: str) -> Snapshot:
     pods = tuple(pod for pod in cluster.pods({names.GENERATION_LABEL: generation}) if not pod.terminating)
     creating = any(pod.scheduled and not pod.ip for pod in pods)
     failures = cluster.mount_failures() if creating else {}
@@ -27,15 +24,7 @@ def observe(cluster: KubeClient, ray: RayClient, generation: str) -> Snapshot:
         return replace(snapshot, dashboard_error=NO_HEAD)
     try:
         return replace(snapshot, serve=ray.serve(snapshot.head), nodes=ray.nodes(snapshot.head))
+    except ForwardFailed as error:
+        return replace(snapshot, forward_error=str(error))
     except PodUnreachable as error:
         return replace(snapshot, dashboard_error=str(error))
-
-
-def look(run: Run, generation: str, patience: float) -> Snapshot:
-    """Waits for the dashboard, since a dropped port-forward must not read as a cluster with no workers or replicas."""
-    end = run.clock.now() + patience
-    while (snapshot := observe(run.cluster, run.ray, generation)).head and snapshot.serve is None:
-        if run.clock.now() >= end:
-            raise ReleaseFailed(f"Ray's dashboard does not answer: {snapshot.dashboard_error}")
-        run.clock.sleep(POLL)
-    return snapshot

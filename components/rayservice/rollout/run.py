@@ -1,81 +1,86 @@
 """What every step works with."""
 
-import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
-from rayservice.clients.kube.client import KubeClient
-from rayservice.clients.ray.client import RayClient
 from rayservice.state import names
-from rayservice.state.observations import Pod
-from rayservice.state.record import Phase, Record
+from rayservice.state.observations import Pod, Snapshot
+from rayservice.state.record import Record
 
-from .errors import Interrupted
+from .interfaces import Clock, Kube, KubeReader, Progress, Ray, RayReader
+from .observe import observe
+from .writer import Writer
 
 POLL = 1.0
 QUICK_POLL = 0.25
+_CHECK_INTERVAL = 0.5
 
 
-class Clock(Protocol):
+class Run:
+    def __init__(self, cluster: Kube, ray: Ray, clock: Clock, progress: Progress) -> None:
+        self.cluster: KubeReader = cluster
+        self.ray: RayReader = ray
+        self.writer, self.clock, self.progress = Writer(cluster, ray, clock), clock, progress
+        self.left_at: dict[str, float] = {}
+        """When this run saw each generation leave the Service's endpoints."""
+        self._watch: Callable[[], None] | None = None
+        self._next_check = 0.0
+        self._hidden: set[tuple[str, str | None]] = set()
+
+    @property
+    def record(self) -> Record:
+        return self.writer.lease.record
+
+    def update_generation(self, name: str, **changes: Any) -> None:
+        self.writer.save(self.record.with_generation(name, **changes))
+
     def now(self) -> float:
-        """Seconds since 1970."""
+        """Returns the time on a clock that stands still while the API server is out of reach."""
+        return self.clock.now() - self.cluster.outage_seconds
 
     def sleep(self, seconds: float) -> None:
-        """Raises Interrupted if the run is to stop."""
+        self.clock.sleep(seconds)
+        self.check()
+        self.writer.orders.resend()
 
+    def check(self) -> None:
+        """Raises if the lease is lost, or if what is being watched fails. It runs during every wait."""
+        if self.writer.lease.is_held and self.clock.now() >= self._next_check:
+            self._next_check = self.clock.now() + _CHECK_INTERVAL
+            self.writer.lease.check()
+            if self._watch:
+                self._watch()
 
-class Progress(Protocol):
-    def show(self, text: str) -> None:
-        """Replaces the status line."""
-
-    def warn(self, text: str) -> None:
-        """Stays after the run."""
-
-    def redact(self, text: str) -> str:
-        """Hides the config's secrets."""
-
-
-@dataclass
-class Run:
-    cluster: KubeClient
-    ray: RayClient
-    clock: Clock
-    progress: Progress
-    record: Record = field(default_factory=Record)
-    """As this run last wrote it."""
-    id: str | None = None
-    left_at: dict[str, float] = field(default_factory=dict)
-    """When this run saw each generation leave the Service's endpoints."""
-
-    def take_over(self) -> None:
-        """Makes this the only run that may write. One that is still going stops at its next write."""
-        runner = uuid.uuid4().hex
-        self.record = self.cluster.update_record(lambda record: record.but(runner=runner))
-        self.id = runner
-
-    def save(self, change: Callable[[Record], Record]) -> None:
-        """`change` may be applied to its own result, when the answer to a write is lost."""
-
-        def fenced(record: Record) -> Record:
-            if self.id not in (None, record.runner):
-                raise Interrupted("Another `pulumi up` has taken over this service.")
-            return change(record)
-
-        self.record = self.cluster.update_record(fenced)
-
-    def mark_settled(self) -> None:
-        self.save(lambda record: record.but(phase=Phase.SETTLED, previous=None, adopted_selector=None))
+    @contextmanager
+    def watching(self, watch: Callable[[], None] | None) -> Iterator[None]:
+        """Runs `watch` during every wait, also while a pod keeps a port-forward waiting."""
+        self._watch = watch
+        try:
+            yield
+        finally:
+            self._watch = None
 
     def pods(self, generation: str) -> list[Pod]:
         return self.cluster.pods({names.GENERATION_LABEL: generation})
 
-    def can_serve(self, selector: Mapping[str, str]) -> bool:
-        return any(pod.serving for pod in self.cluster.pods(selector))
+    def sizes(self, generation: str) -> dict[str, int]:
+        """Returns each group's `spec.replicas`."""
+        return {group.name: group.replicas for group in self.cluster.groups() if group.generation == generation}
 
-    def announce(self, reason: str, text: str, *, warning: bool = False) -> None:
-        """A step or a failure, on the status line and as an event of the serve Service."""
+    def can_serve(self, selector: Mapping[str, str] | None) -> bool:
+        return bool(selector) and any(pod.serving for pod in self.cluster.pods(selector or {}))
+
+    def observe(self, generation: str) -> Snapshot:
+        """Polls a generation. What it says may quote the Secrets that its pods read, so those are hidden first."""
+        snapshot = observe(self.cluster, self.ray, generation)
+        if refs := {ref for pod in snapshot.pods for ref in pod.secret_refs} - self._hidden:
+            self.progress.hide(self.cluster.referenced_secrets(refs))
+            self._hidden |= refs
+        return snapshot
+
+    def announce(self, event: str, text: str, *, warning: bool = False) -> None:
+        """Shows a step, and adds it to the Service's Events. Many can read those, so `text` must quote no release."""
         if not warning:
             self.progress.show(text)
-        for service in self.cluster.serve_services():
-            self.cluster.emit(service, reason, self.progress.redact(text), warning)
+        self.writer.emit(event, text, warning)

@@ -1,33 +1,27 @@
-"""What a generation's pods need to know to heal and drain with no deployer there. It is kept in their Secret."""
+"""Reads and writes what a generation's pods need to heal and drain with no deployer there. It is in their Secret."""
 
 import json
+from typing import Any
 
-from rayservice.clients.kube.client import KubeClient
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
+from rayservice.state.generation import Runtime
 from rayservice.state.plan import Settings
-from rayservice.state.record import Stored
 
 from .run import Run
 
 
-class Runtime(Stored):
-    version: int = 0
-    serve: Document | None = None
-    """The last Serve config that passed the gate."""
-    min_drain: float = 2
-    drain_timeout: float = 600
+def read_runtime(run: Run, generation: str) -> Runtime:
+    return Runtime.model_validate_json(run.cluster.secret(generation, protocol.RUNTIME) or "{}")
 
 
-def read_runtime(cluster: KubeClient, generation: str) -> Runtime:
-    return Runtime.model_validate_json(cluster.secret(generation, protocol.RUNTIME) or "{}")
-
-
-def write_runtime(run: Run, generation: str, settings: Settings, serve: Document | None = None) -> None:
-    """Without `serve`, the last good config stays."""
-    before = read_runtime(run.cluster, generation)
+def write_runtime(run: Run, generation: str, settings: Settings, serve: Document | None = None, **entry: Any) -> None:
+    """Stores the drain's settings, and `serve` as the last good config. `entry` changes in the same write."""
+    record, before = run.record.with_generation(generation, **entry), read_runtime(run, generation)
     after = before.but(serve=serve or before.serve, min_drain=settings.min_drain, drain_timeout=settings.drain_timeout)
-    if after != before:
-        document = after.but(version=before.version + 1).model_dump(mode="json", by_alias=True)
-        run.cluster.write_secret(generation, protocol.RUNTIME, json.dumps(document).encode())
-        run.ray.tell(run.pods(generation), protocol.CONFIGURE, document)
+    if after == before:
+        run.writer.save(record)
+        return
+    document = after.but(version=before.version + 1).model_dump(mode="json", by_alias=True)
+    run.writer.save(record, {generation: {protocol.RUNTIME: json.dumps(document).encode()}})
+    run.writer.orders.send(run.pods(generation), protocol.CONFIGURE, document)

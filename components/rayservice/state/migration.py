@@ -23,7 +23,9 @@ def from_format_1(stored: Document) -> Record:
         phase = Phase.GATING
     record = record.but(phase=phase, stable=stable, candidate=candidate)
     if stable in entries:
-        record = record.with_generation(stable, revision=max(1, record.revision), modified=phase == Phase.ADJUSTING)
+        record = record.with_generation(
+            stable, revision=max(1, record.revision - (phase == Phase.BAKING)), modified=phase == Phase.ADJUSTING
+        )
     record = record.but(update=_update(record))
     for name in (stable, candidate):
         if record.strategy == Strategy.ROLLING and name in entries:

@@ -7,7 +7,6 @@ from decimal import Decimal
 from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER
 
 from . import names
-
 from .generation import Generation
 
 UNHEALTHY = ("DEPLOY_FAILED", "UNHEALTHY")

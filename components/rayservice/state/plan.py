@@ -1,5 +1,6 @@
 """What one run is to bring about. A stored format, in the Rollout's properties and in a generation's Secret."""
 
+import zlib
 from typing import Any
 
 from pydantic import Field
@@ -44,6 +45,14 @@ class Plan(Model):
     settings: Settings
     standby: "Plan | None" = None
 
+    def to_bytes(self) -> bytes:
+        """Compresses the plan, since its Secret is limited to 1 MiB and holds the Serve config once already."""
+        return zlib.compress(self.model_dump_json(by_alias=True).encode())
+
+    @staticmethod
+    def from_bytes(stored: bytes) -> "Plan":
+        return Plan.model_validate_json(zlib.decompress(stored))
+
     @property
     def standby_generation(self) -> str | None:
         return self.standby.generation if self.standby else None
@@ -53,9 +62,13 @@ class Plan(Model):
         return [self, self.standby] if self.standby else [self]
 
     @property
+    def generations(self) -> list[str]:
+        return [release.generation for release in self.releases]
+
+    @property
     def passed(self) -> dict[str, Any]:
         """What the record says of the generation once it has passed the gate with this plan."""
-        return {key: getattr(self, key) for key in ("serve_digest", "sizes", "max_sizes", "exclude_head")}
+        return {key: getattr(self, key) for key in ("identity", "serve_digest", "sizes", "max_sizes", "exclude_head")}
 
 
 def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identity, key: bytes) -> Plan:
@@ -65,7 +78,9 @@ def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identi
         generation=generation,
         identity=identity,
         sizes={group.name: group.replicas.min for group in service.groups},
-        max_sizes={group.name: group.replicas.max for group in service.groups if group.replicas.max > group.replicas.min},
+        max_sizes={
+            group.name: group.replicas.max for group in service.groups if group.replicas.max > group.replicas.min
+        },
         serve=service.spec.serve,
         serve_digest=serve_digest(service, key),
         serve_service=service.serve_service_name,

@@ -9,7 +9,7 @@ from rayservice.config.load import load_service
 POD_FLAWS = ("image", "crash", "memory", "unschedulable")
 SERVE_FLAWS = ("import", "constructor", "size", "answer")
 GATE_FLAWS = POD_FLAWS + SERVE_FLAWS
-BAKE_FLAWS = ("errors", "sickens")
+BAKE_FLAWS = ("errors", "unhealthy")
 
 MIN_DRAIN = 2
 READY_TIMEOUT = 12
@@ -36,8 +36,8 @@ class Config:
     unhealthy_after: int | None = None
     strategy: str = "blue-green"
     max_surge: int | str = 1
-    most_workers: int = 0
-    most_replicas: int = 2
+    max_workers: int = 0
+    max_replicas: int = 2
     standby: "Config | None" = None
     url: str | None = None
 
@@ -54,7 +54,7 @@ class Config:
         size = (
             {"num_replicas": replicas}
             if replicas
-            else {"autoscaling_config": {"min_replicas": 0, "max_replicas": self.most_replicas}}
+            else {"autoscaling_config": {"min_replicas": 0, "max_replicas": self.max_replicas}}
         )
         user_config = {"price": self.price, "flaw": None if self.flaw in (*POD_FLAWS, "size") else self.flaw}
         deployment = {"name": "Stand", "user_config": user_config, **size}
@@ -79,7 +79,7 @@ def _raw(config):
         "serve": config.serve,
         "head": {"cpu": 2, "runReplicas": True},
         "workers": {
-            "cpu": {"replicas": {"min": config.workers, "max": max(config.workers, config.most_workers)}, "cpu": 2}
+            "cpu": {"replicas": {"min": config.workers, "max": max(config.workers, config.max_workers)}, "cpu": 2}
         },
         "service": {"name": config.service_name, "excludeHead": config.exclude_head},
         "rollout": {

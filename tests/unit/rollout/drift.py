@@ -1,22 +1,29 @@
-"""What people do to a service behind Pulumi's back."""
+"""What people and machines do to a service behind Pulumi's back. `pick` chooses one of several things."""
 
 from rayservice.state import names
-from rayservice.state.record import Stage
 from tests.unit.rollout.world import RECORD
 
 
 def edit_selector(world, pick):
-    """To something foreign, or to a generation that has had traffic, as in a rollback by hand."""
-    record = world.record()
-    gated = [name for name, entry in record.generations.items() if entry.stage == Stage.GATED] if record else []
+    """To something foreign, or to a generation that has passed the gate, as in a rollback by hand."""
+    gated = [name for name in sorted(world.generations()) if world.runtime(name)["serve"]]
     for service in world.serve_services():
         service.selector = pick([{"app": "other"}, *({names.GENERATION_LABEL: name} for name in gated)])
-        service.edited = True
+        service.edited, service.version = True, world.serial()
+
+
+def put_record(world, record):
+    if item := world.objects.get(RECORD):
+        item.data, item.version = {names.RECORD_KEY: record} if record else {}, world.serial()
 
 
 def empty_record(world, pick):
-    if RECORD in world.objects:
-        world.objects[RECORD].data.clear()
+    put_record(world, None)
+
+
+def restore_record(world, pick):
+    """Puts back a copy from any earlier moment, also from the middle of an update."""
+    put_record(world, pick(world.backups) if world.backups else None)
 
 
 def delete_record(world, pick):
@@ -39,7 +46,16 @@ def scale_deployment(world, pick):
         deployment.replicas = pick((0, 1) if deployment.name.endswith("-head") else (0, 1, 3))
 
 
-KINDS = (edit_selector, empty_record, delete_record, delete_service, delete_deployment, scale_deployment)
+def lose_head(world, pick):
+    if running := sorted({pod.generation for pod in world.pods.values()}):
+        world.lose_head(pick(running))
+
+
+DURING_A_RUN = (lose_head, lose_head, lose_head, edit_selector, edit_selector, restore_record, empty_record)
+BETWEEN_RUNS = (
+    *(edit_selector, empty_record, restore_record, restore_record, delete_record),
+    *(delete_service, delete_deployment, scale_deployment, lose_head),
+)
 
 
 def take_effect(world):

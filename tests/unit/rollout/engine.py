@@ -6,18 +6,19 @@ import pickle
 from dataclasses import dataclass
 from functools import cache
 
+from rayservice.component.props import generations_of
 from rayservice.component.providers import RolloutProvider
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.routing import shared_objects
 from rayservice.model.errors import RayServiceError
 from rayservice.planner.planner import make_plan
-from rayservice.rollout.converge import converge
+from rayservice.rollout.converge import Request, converge
 from rayservice.rollout.guard import finalize
 from rayservice.state import names
 from rayservice.state.plan import Plan
 from tests.unit.rollout.configs import service_of
-from tests.unit.rollout.fakes import Faults, Killed, Process
+from tests.unit.rollout.process import Faults, Killed, Process
 from tests.unit.rollout.promise import Promise
 from tests.unit.rollout.world import Object, World
 
@@ -46,10 +47,19 @@ class Stack:
         """The properties of the last rollout that succeeded."""
 
     def copy(self):
-        return pickle.loads(pickle.dumps(self))
+        backups, self.world.backups = self.world.backups, []  # They never change, and are slow to copy.
+        other = pickle.loads(pickle.dumps(self))
+        self.world.backups, other.world.backups = backups, list(backups)
+        return other
 
-    def process(self, faults=NO_FAULTS, suspending=False, on_sleep=None):
-        return Process(self.world, Promise(self.world, suspending), faults, on_sleep)
+    def with_copied_state(self):
+        """Returns another deployer's stack, in the same world."""
+        other = Stack(self.world)
+        other.state, other.guards, other.rollout = dict(self.state), list(self.guards), self.rollout
+        return other
+
+    def process(self, faults=NO_FAULTS, suspending=False, **hooks):
+        return Process(self.world, Promise(self.world, suspending), faults, **hooks)
 
     def preview(self, config, process=None):
         run = (process or self.process()).new_run()
@@ -104,18 +114,29 @@ class Stack:
         key, objects = _key(manifest), self.world.objects
         if key in self.state:
             return
-        if "/".join(key) not in found.existing:
-            assert key not in objects, f"creating {key} fails with AlreadyExists"
+        process.call()
+        if ("/".join(key) in found.existing) != (key in objects):
+            assert process.on_call or process.on_write, f"{key} cannot be created, or imported"
+            raise RayServiceError(f"Someone else has created or deleted {key} since the plan was made.")
+        if key not in objects:
             process.write("create", lambda: objects.update({key: _object(manifest, f"uid-{self.world.serial()}")}))
             process.step("checkpoint")
         self.state[key] = (objects[key].uid, objects[key].generation)
 
     def _roll_out(self, found, declared, process):
         plan = json.dumps(found.plan.model_dump(mode="json", by_alias=True))
-        props = {"plan": plan, "repairs": list(found.repairs)}
+        props = {"plan": plan, "repairs": [item.text for item in found.drift]}
         if self.rollout is None or RolloutProvider().diff("", self.rollout, props).changes:
             uids = {"/".join(key): self.state[key][0] for key in declared}
-            converge(process.new_run(), Plan.model_validate_json(plan), uids, found.recovery)
+            request = Request(Plan.model_validate_json(plan), uids, generations_of(self.rollout or {}), found.recovery)
+            for release in found.plan.releases:
+                asked = release.sizes.get("cpu", 0)
+                self.world.min_workers[release.generation] = min(
+                    asked, self.world.min_workers.get(release.generation, asked)
+                )
+            self.world.was_recreating |= found.plan.settings.strategy == "recreate"
+            converge(process.new_run(), request)
+            self.world.was_recreating = False
             process.step("checkpoint")
             self.rollout = props
 
@@ -139,6 +160,7 @@ class Stack:
                 self._delete_object(key, process)
 
     def _delete_object(self, key, process):
+        process.call()
         process.write("delete", lambda: self.world.objects.pop(key, None))
         process.step("checkpoint")
         del self.state[key]
@@ -170,7 +192,7 @@ def _key(manifest):
 
 def _object(manifest, uid):
     metadata, spec = manifest["metadata"], manifest.get("spec", {})
-    item = Object(*_key(manifest), uid, metadata["labels"], metadata["annotations"][names.OWNER_ANNOTATION])
+    item = Object(*_key(manifest), uid, dict(metadata["labels"]), metadata["annotations"][names.OWNER_ANNOTATION])
     if item.kind == "Service":
         item.selector = spec["selector"]
     if item.kind == "Secret":

@@ -1,112 +1,20 @@
-"""The rollout's clients, clock and display, over the fake world, with faults."""
+"""The rollout's clients, over the fake world."""
 
-import random
-from dataclasses import dataclass, field
-from types import SimpleNamespace
+from functools import lru_cache
 
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.pod import protocol
-from rayservice.rollout.run import Run
 from rayservice.state import names
 from rayservice.state import observations as seen
-from rayservice.state.errors import ClusterError, PodUnreachable
+from rayservice.state.errors import Conflict, ForwardFailed, PodUnreachable, StaleTerm
+from rayservice.state.generation import Generation
+from rayservice.state.live import Live
 from rayservice.state.record import Record
-from tests.unit.rollout.promise import Promise
-from tests.unit.rollout.world import CPUS, RECORD, flaw_in, most_in, target_in
-
-_LONGEST_RUN = 5000
-
-
-class Killed(BaseException):
-    """kill -9: nothing more runs."""
-
-
-@dataclass(frozen=True)
-class Faults:
-    kill_at: int | None = None
-    """The number of the write that the process does not live to make."""
-    outage_at: int | None = None
-    """The number of the write from which the API is out of reach for longer than the client's patience."""
-    outage_calls: int = 1
-    outage_after_write: bool = False
-    """That write is made, and its answer never comes."""
-    lost_answers: bool = False
-    """Every write of the record is made twice."""
-    drops: float = 0
-    """The share of port-forwards that are dropped."""
-    seed: int = 0
-
-
-@dataclass
-class Process:
-    """One `pulumi up`: its way to the world, its clock and its display."""
-
-    world: object
-    promise: Promise
-    faults: Faults = field(default_factory=Faults)
-    on_sleep: object = None
-    calls: int = 0
-    failing_calls: int = 0
-    writes: list = field(default_factory=list)
-    warnings: list = field(default_factory=list)
-    events: list = field(default_factory=list)
-
-    def __post_init__(self):
-        self._random, self._began = random.Random(self.faults.seed), self.world.now
-
-    def new_run(self):
-        return Run(FakeCluster(self), FakeRay(self), clock=self, progress=self)
-
-    def call(self):
-        self.calls += 1
-        if self.failing_calls:
-            self.failing_calls -= 1
-            raise ClusterError("The Kubernetes API is out of reach")
-
-    def write(self, what, change):
-        self.call()
-        self.step(what)
-        fails = len(self.writes) - 1 == self.faults.outage_at
-        if not fails or self.faults.outage_after_write:
-            change()
-            self.promise.check(self.world.reconcile())
-        if fails:
-            self.failing_calls = self.faults.outage_calls
-            self.call()
-
-    def step(self, what):
-        if len(self.writes) == self.faults.kill_at:
-            raise Killed
-        self.writes.append(what)
-
-    def forward(self):
-        self.calls += 1
-        if self._random.random() < self.faults.drops:
-            raise PodUnreachable("the port-forward was dropped")
-
-    def now(self):
-        return self.world.now
-
-    def sleep(self, seconds):
-        assert self.world.now - self._began < _LONGEST_RUN, "the run never ends"
-        self.world.advance(seconds)
-        self.promise.check()
-        if self.on_sleep:
-            self.on_sleep(self)
-
-    def show(self, text):
-        self.shown = text
-
-    def warn(self, text):
-        self.warnings.append(text)
-
-    def redact(self, text):
-        return text
+from tests.unit.rollout.world import CPUS, RECORD, flaw_in, max_replicas_in, target_in
 
 
 class FakeCluster:
-    namespace, service = "ml", "shop"
-    api = SimpleNamespace(server="the fake cluster")
+    namespace, service, server, outage_seconds = "ml", "shop", "the fake cluster", 0
 
     def __init__(self, process):
         self._process, self._world = process, process.world
@@ -117,6 +25,13 @@ class FakeCluster:
 
     def record(self):
         return self._read().record()
+
+    def versioned_record(self):
+        record = self.record()
+        return record, record and str(self._world.objects[RECORD].version)
+
+    def live(self):
+        return Live(self.objects(), self.groups(), self.pods({names.SERVICE_LABEL: self.service}))
 
     def objects(self):
         return [_live(item) for item in self._read().objects.values()]
@@ -142,7 +57,8 @@ class FakeCluster:
     def endpoints(self, service_name):
         if service_name.endswith("-trial"):
             world = self._read()
-            known = world.behind(world.objects["Service", service_name]) if world.now >= world.behind_until else []
+            trial = world.objects.get(("Service", service_name))
+            known = world.behind(trial) if trial and world.now >= world.behind_until else []
             return [seen.Endpoint(pod.name, True) for pod in known]
         return [seen.Endpoint(pod.name, True) for pod in self._read().pods.values() if service_name in pod.listed_in]
 
@@ -158,55 +74,75 @@ class FakeCluster:
         item = self._read().objects.get(("Secret", name))
         return item and item.data.get(key)
 
-    def update_record(self, change):
-        if (before := self.record()) is None:
-            raise ClusterError("The record has been deleted. Run `pulumi up --refresh`.")
-        record = change(change(before)) if self._process.faults.lost_answers else change(before)
+    def write_record(self, record, version, notes):
         stored = Record.model_validate_json(record.model_dump_json(by_alias=True))
-        self._patch(f"record {record.phase}", RECORD, lambda item: item.data.update({names.RECORD_KEY: stored}))
-        return record
+        item = seen.LiveObject(*RECORD, version=version)
+        self._world.backups.append(stored)
+        is_acquiring = not self._process.run.writer.lease.is_held
+        data = {names.RECORD_KEY: stored, **notes}
+        self._write(f"record {record.phase}", item, lambda found: found.data.update(data), needs_lease=not is_acquiring)
 
-    def select(self, service_name, selector):
-        if ("Service", service_name) not in self._world.objects:
-            raise ClusterError("The Service has been deleted. Run `pulumi up --refresh`.")
-        self._set(f"select {service_name}", ("Service", service_name), selector=dict(selector), edited=False)
+    def select(self, service, selector):
+        self._set(f"select {service.name}", service, selector=dict(selector), edited=False)
 
-    def scale(self, generation, group, replicas):
-        name = names.deployment_name(generation, group)
-        self._set(f"scale {name} {replicas}", ("Deployment", name), replicas=replicas, bounds=None)
+    def scale(self, deployment, replicas, bounds):
+        def scale(found):
+            self._process.promise.check_scale(found, replicas)
+            found.replicas, found.bounds = replicas, bounds
 
-    def bound(self, generation, group, least, most, replicas):
-        name, size = names.deployment_name(generation, group), {} if replicas is None else {"replicas": replicas}
-        self._set(f"bound {name} {least}-{most}", ("Deployment", name), bounds=(least, most), **size)
+        self._write(f"scale {deployment.name} {replicas}", deployment, scale)
 
-    def run_scaler(self, generation, running):
-        if (key := ("Deployment", names.scaler_name(generation))) in self._read().objects:
-            self._set("scaler", key, replicas=int(running))
+    def pause(self, deployment):
+        self._set("pause", deployment)
 
-    def freeze(self, generation, group):
-        self._set("freeze", ("Deployment", names.deployment_name(generation, group)))
+    def set_budget(self, budget, min_available):
+        self._set("budget", budget, data={"minAvailable": min_available})
 
-    def set_budget(self, generation, min_available):
-        self._set("budget", ("PodDisruptionBudget", generation), data={"minAvailable": min_available})
+    def label(self, item, labels):
+        self._write("label", item, lambda pod: pod.labels.update(labels))
 
-    def label_pod(self, pod, labels):
-        self._process.write("label", lambda: self._world.pods[pod].labels.update(labels))
-
-    def write_secret(self, name, key, value):
-        self._patch("secret", ("Secret", name), lambda item: item.data.update({key: value}))
+    def write_secret(self, secret, data):
+        self._write("secret", secret, lambda found: found.data.update(data))
 
     def delete(self, item):
-        self._process.write(f"delete {item.key}", lambda: self._world.objects.pop((item.kind, item.name), None))
+        def delete(found):
+            self._process.promise.check_stop(found.generation)
+            del self._world.objects[item.kind, item.name]
+
+        self._write(f"delete {item.key}", item, delete)
+
+    def stamp(self, item, runner):
+        self._process.call()
+        if found := self._find(item):
+            found.version = self._world.serial()
 
     def emit(self, about, reason, message, warning):
         self._read()
         self._process.events.append(reason)
 
-    def _set(self, what, key, **changes):
-        self._patch(what, key, lambda item: vars(item).update(changes))
+    def _find(self, item):
+        return (
+            self._world.pods.get(item.name) if item.kind == "Pod" else self._world.objects.get((item.kind, item.name))
+        )
 
-    def _patch(self, what, key, change):
-        self._process.write(what, lambda: key in self._world.objects and change(self._world.objects[key]))
+    def _set(self, what, item, **changes):
+        self._write(what, item, lambda found: vars(found).update(changes))
+
+    def _write(self, what, item, change, needs_lease=True):
+        """As in Kubernetes, an empty version is no precondition."""
+        self._process.call()
+        if (found := self._find(item)) is None:
+            return
+        if item.version not in ("", str(found.version)):
+            raise Conflict("the object has been modified")
+        if needs_lease:
+            self._process.check_lease(what)
+
+        def write():
+            change(found)
+            found.version = self._world.serial()
+
+        self._process.write(what, write, conditional=True)
 
 
 class FakeRay:
@@ -214,8 +150,9 @@ class FakeRay:
         self._process, self._world = process, process.world
 
     def serve(self, head):
-        self._process.forward()
-        world, head = self._world, self._world.pods[head.name]
+        world, head = self._world, self._reach(head)
+        if head.dashboard_is_silent:
+            raise PodUnreachable("no answer came in time")
         if not head.config:
             return seen.Serve()
         nodes, flaw, target = world.nodes(head.generation), flaw_in(head.config), target_in(head.config, head.demand)
@@ -228,16 +165,25 @@ class FakeRay:
         if (flaw == "constructor" and target) or (flaw == "second" and target > CPUS):
             status, message = "DEPLOY_FAILED", "Traceback:\nValueError: no model"
             running = CPUS if flaw == "second" else running
-        elif flaw == "sickens" and head.had_traffic and status == "HEALTHY":
+        elif flaw == "unhealthy" and head.had_traffic and status == "HEALTHY":
             status, message = "UNHEALTHY", "Traceback:\nRuntimeError: the database is gone"
         states = ("RUNNING",) * running + ("STOPPING",) * (world.now < head.stopping_until)
         stand = seen.Deployment(
-            "fruit", "Stand", status, message, target, target, states, {"CPU": 1}, most=most_in(head.config)
+            "fruit",
+            "Stand",
+            status,
+            message,
+            target,
+            target,
+            states,
+            {"CPU": 1},
+            max_replicas=max_replicas_in(head.config),
         )
         state = {"HEALTHY": "RUNNING", "UPDATING": "DEPLOYING"}.get(status, status)
-        application = seen.Application("fruit", state, "", (stand,))
+        application = seen.Application("fruit", state, "", (stand,), head.configs_taken)
         if flaw == "import":
-            application = seen.Application("fruit", "DEPLOY_FAILED", "ModuleNotFoundError: No module named 'fruit'")
+            message = "ModuleNotFoundError: No module named 'fruit'"
+            application = seen.Application("fruit", "DEPLOY_FAILED", message, (), head.configs_taken)
         elif (
             head.live == head.config
             and running == target > 0
@@ -247,31 +193,45 @@ class FakeRay:
         return seen.Serve({"fruit": application}, tuple((pod.ip, "HEALTHY") for pod in nodes if pod.ready))
 
     def nodes(self, head):
-        self._process.forward()
-        return tuple(seen.RayNode(pod.ip, {"CPU": CPUS}) for pod in self._world.nodes(head.generation))
+        return tuple(seen.RayNode(pod.ip, {"CPU": CPUS}) for pod in self._world.nodes(self._reach(head).generation))
 
-    def apply(self, head, config):
-        self._process.forward()
-        self._process.write("apply", lambda: self._world.apply(self._world.pods[head.name], config))
+    def apply(self, head, config, term):
+        head = self._reach(head)
+        if not _admit(head, term):
+            raise StaleTerm(head.term)
+        self._process.check_lease("apply")
+        self._process.write("apply", lambda: self._world.apply(head, config))
 
-    def tell(self, pods, action, runtime=None):
-        running = [self._world.pods[pod.name] for pod in pods if pod.running]
-        if not running:
-            return {}
+    def tell(self, pods, action, runtime=None, term=None):
+        reports = dict.fromkeys(pod.name for pod in pods if pod.running)
         try:
-            self._process.forward()
+            if reports:
+                self._process.forward()
         except PodUnreachable:
-            return {pod.name: None for pod in running}
-        if action != protocol.REPORT and self._process.writes[-1:] != [action]:
-            self._process.step(action)
-        return {pod.name: self._act(pod, action) for pod in running}
+            return reports
+        reached = [self._world.pods[name] for name in reports if name in self._world.pods]
+        obeying = [pod for pod in reached if _admit(pod, term) and action != protocol.REPORT]
+        if obeying:
+            self._process.check_lease(action)
+            if action == protocol.FINISH:
+                self._process.promise.check_stop(obeying[0].generation)
+            if self._process.writes[-1:] != [action]:
+                self._process.step(action)
+        return reports | {pod.name: self._act(pod, action if pod in obeying else protocol.REPORT) for pod in reached}
 
     def check(self, pod, check):
-        self._process.forward()
         if check.url:
             return self._world.load_balancer(self._world)
-        flaw = flaw_in(self._world.head(pod.generation).live)
-        return seen.Answer(200, "out of stock" if flaw == "answer" else "price")
+        head = self._world.head(self._reach(pod).generation)
+        if head is None:
+            raise PodUnreachable("the connection ended before the answer did")
+        return seen.Answer(200, "out of stock" if flaw_in(head.live) == "answer" else "price")
+
+    def _reach(self, pod):
+        self._process.forward()
+        if pod.name not in self._world.pods:
+            raise ForwardFailed("the port-forward was refused with HTTP 404")
+        return self._world.pods[pod.name]
 
     def _act(self, pod, action):
         now = self._world.now
@@ -289,12 +249,29 @@ class FakeRay:
             oldest=("POST '/chat'",) * in_flight,
             oom_kills=int(pod.flaw == "memory"),
             unhealthy_for=pod.unhealthy_for if pod.group == HEAD_GROUP else {},
+            replicas={"fruit": {"Stand": target_in(pod.live, pod.demand)}} if pod.live else None,
+            term=pod.term,
         )
 
 
+def _admit(pod, term):
+    pod.term = max(pod.term, term or 0)
+    return term in (None, pod.term)
+
+
+_entry = lru_cache(Generation.model_validate_json)
+
+
 def _live(item):
-    fields = (item.kind, item.name, item.uid, item.generation, item.owner)
-    return seen.LiveObject(*fields, selector=dict(item.selector), replicas=item.replicas)
+    entry = item.data.get(names.ENTRY_KEY)
+    return seen.LiveObject(
+        *(item.kind, item.name, item.uid, item.generation, item.owner),
+        selector=dict(item.selector),
+        replicas=item.replicas,
+        version=str(item.version),
+        is_serve_service=names.ROLE_LABEL in item.labels,
+        entry=entry and _entry(entry),
+    )
 
 
 _STUCK = {
@@ -312,6 +289,7 @@ def _pod(pod):
         scheduled=scheduled,
         ready=pod.ready,
         terminating=pod.terminating,
+        version=str(pod.version),
         scheduler_message="" if scheduled else "0/3 nodes are available: 3 Insufficient nvidia.com/gpu",
         containers=(_STUCK.get(pod.flaw) or seen.Container("ray", running=pod.running),) if scheduled else (),
     )

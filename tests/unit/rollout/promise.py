@@ -2,26 +2,56 @@
 
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.state import names
-from rayservice.state.record import Phase
+from rayservice.state.record import Strategy
 from tests.unit.rollout.configs import GATE_FLAWS, MIN_DRAIN
 from tests.unit.rollout.world import flaw_in
 
 
 class Promise:
     def __init__(self, world, suspending=False):
-        self._world = world
-        record = world.record()
-        self._may_go_dark = suspending or bool(record and record.phase == Phase.SUSPENDING)
-        # What was recreated is undone the same way.
-        stopped = record and record.previous and not any(item.replicas for item in world.deployments(record.previous))
-        stopped = stopped or (record and record.phase == Phase.RECREATING)
-        self._may_go_dark |= bool(stopped)
+        self._world, self._may_go_dark = world, suspending
+        self.cuts_allowed = False
+        self.excuse()
+
+    def excuse(self):
+        """Takes the world as it is now, after something other than this run has changed it."""
+        world, record = self._world, self._world.record()
         self._answering = self._services_with_pods()
         self._selected = self._selected_generations()
-        self.cuts_allowed = False
+        # A suspension is finished, and a recreation is undone, with the downtime that the earlier run was allowed.
+        self._may_go_dark |= bool(record and record.strategy in (Strategy.SUSPEND, Strategy.RECREATE))
+        self._may_go_dark |= world.was_recreating
+
+    def check_lease(self, runner, what):
+        record = self._world.record()
+        assert record is None or record.runner == runner, f"'{what}' takes effect, from a run that has lost the lease"
+
+    def check_stop(self, generation):
+        assert generation not in self._selected_generations(edited=True), f"{generation} is selected, and is stopped"
+
+    def check_scale(self, deployment, replicas):
+        """The selected generations keep as many workers between them as the smallest of them was asked to have."""
+        world, selected = self._world, self._selected_generations(edited=True)
+        group = deployment.labels.get(names.GROUP_LABEL)
+        if replicas >= deployment.replicas or deployment.generation not in selected or not group:
+            return
+        if group == HEAD_GROUP:
+            self.check_stop(deployment.generation)
+        others = [
+            item for item in world.deployments() if item is not deployment and item.labels[names.GROUP_LABEL] == group
+        ]
+        sides = [item for item in others if item.replicas and (item.generation in selected or self._is_edited())]
+        wanted = min(world.min_workers[item.generation] for item in (deployment, *sides))
+        left = replicas + sum(item.replicas for item in sides)
+        assert left >= wanted, (
+            f"{deployment.generation} is selected, and shrinks until {left} of {wanted} workers serve"
+        )
 
     def check(self, stopped=()):
         self._check_selected()
+        for generation in self._world.generations():
+            flaw = flaw_in(self._world.runtime(generation)["serve"])
+            assert flaw not in GATE_FLAWS, f"the last good config of {generation} has the flaw {flaw}"
         answering = self._services_with_pods()
         dark = (self._answering - answering) & {service.name for service in self._world.serve_services()}
         assert self._may_go_dark or not dark, f"no ready pod is left behind {dark}"
@@ -40,7 +70,7 @@ class Promise:
     def _check_selected(self):
         world, selected = self._world, self._selected_generations()
         for generation in selected - self._selected:
-            assert generation in world.proven, f"{generation} is selected, and was never seen whole"
+            assert generation in world.proven, f"{generation} is selected, and was never seen ready"
         for generation in selected:
             assert generation in world.generations(), f"{generation} is selected, and does not exist"
             head = world.head(generation)
@@ -49,8 +79,11 @@ class Promise:
                 assert flaw not in GATE_FLAWS, f"{generation} is selected, with the flaw {flaw}"
         self._selected = selected
 
-    def _selected_generations(self):
-        selectors = [service.selector for service in self._world.serve_services() if not service.edited]
+    def _is_edited(self):
+        return any(service.edited for service in self._world.serve_services())
+
+    def _selected_generations(self, edited=False):
+        selectors = [service.selector for service in self._world.serve_services() if edited or not service.edited]
         by_pod = {pod.generation for pod in self._world.pods.values() if any(map(pod.matches, selectors))}
         return (by_pod | {selector.get(names.GENERATION_LABEL) for selector in selectors}) - {None}
 

@@ -15,7 +15,7 @@ def assert_at_rest(stack, config):
     world = stack.world
     found = stack.preview(config)
     generation = found.plan.generation
-    assert found.repairs == ()
+    assert found.drift == ()
     generations = {plan.generation for plan in found.plan.releases}
     assert world.generations() == generations == set(stack.guards) == set(world.record().generations)
     assert set(world.objects) == set(stack.state)
@@ -41,5 +41,5 @@ def assert_serves(world, generation, config):
 
 def assert_runs(world, generation, config):
     assert {pod.image for pod in world.nodes(generation)} == {config.image}
-    assert config.workers <= len(world.nodes(generation)) - 1 <= max(config.workers, config.most_workers)
+    assert config.workers <= len(world.nodes(generation)) - 1 <= max(config.workers, config.max_workers)
     assert world.head(generation).live == world.runtime(generation)["serve"] == config.serve

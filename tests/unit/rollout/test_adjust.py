@@ -2,7 +2,7 @@ import pytest
 
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
-from tests.unit.rollout.fakes import Faults
+from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_converges, assert_serves
 from tests.unit.rollout.world import target_in
 
@@ -21,7 +21,7 @@ def test_a_change_in_place_keeps_every_pod(config):
     assert pods <= set(stack.world.pods)
 
 
-@pytest.mark.parametrize("flaw", ["import", "constructor", "size", "answer", "errors", "sickens"])
+@pytest.mark.parametrize("flaw", ["import", "constructor", "size", "answer", "errors", "unhealthy"])
 def test_a_bad_change_in_place_is_undone(flaw):
     stack = deployed(IN_PLACE)
     (generation,) = stack.world.serving()

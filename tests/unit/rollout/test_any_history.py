@@ -8,7 +8,7 @@ import pytest
 from tests.unit.rollout import drift
 from tests.unit.rollout.configs import BAKE_FLAWS, GATE_FLAWS, Config
 from tests.unit.rollout.engine import Stack, deployed
-from tests.unit.rollout.fakes import Faults
+from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_at_rest, assert_converges
 from tests.unit.rollout.world import World
 
@@ -19,7 +19,7 @@ CHANGES = {
     "price": (1, 2, 3),
     "build": (1, 2),
     "workers": (0, 1, 2, 3),
-    "most_workers": (0, 0, 4),
+    "max_workers": (0, 0, 4),
     "strategy": ("blue-green", "rolling", "rolling", "recreate"),
     "replicas": (0, 1, 2, 3),
     "in_place": (False, True),

@@ -6,14 +6,14 @@ from rayservice.state.errors import PodUnreachable
 from rayservice.state.observations import Answer
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
-from tests.unit.rollout.fakes import Faults
+from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_serves
 
 OLD = Config(bake=10)
 
 
 @pytest.mark.parametrize("overlap", [0, 5])
-@pytest.mark.parametrize(("flaw", "cause"), [("errors", "answers were 5xx"), ("sickens", "the database is gone")])
+@pytest.mark.parametrize(("flaw", "cause"), [("errors", "answers were 5xx"), ("unhealthy", "the database is gone")])
 def test_a_release_that_turns_bad_gives_the_traffic_back(flaw, cause, overlap):
     stack = deployed(OLD, request_seconds=3)
     (old,), pods = stack.world.serving(), list(stack.world.pods)
@@ -29,7 +29,7 @@ def poll_after(*counts):
     """Polls once for each count of answers and errors that the head's proxy reports."""
     stack = deployed(OLD)
     run = stack.process().new_run()
-    run.record = stack.world.record()
+    run.writer.acquire()
     bake, head = Bake(run, stack.preview(OLD).plan), stack.world.head(run.record.active)
     verdicts = []
     for head.answered, head.errors in counts:
@@ -42,7 +42,7 @@ def poll_after(*counts):
     [[(0, 0), (2, 2)], [(0, 0), (100, 5)], [(50, 50), (60, 50)], [(0, 0), (1000, 2), (10, 3)]],
     ids=["two strays", "at the limit", "from before the bake", "a proxy that restarts"],
 )
-def test_errors_that_are_borne(counts):
+def test_errors_that_are_tolerated(counts):
     assert all(poll_after(*counts))
 
 
@@ -56,7 +56,7 @@ def test_errors_that_fail(counts, text):
         poll_after(*counts)
 
 
-@pytest.mark.parametrize(("blind_for", "passes"), [(15, True), (25, False)])
+@pytest.mark.parametrize(("blind_for", "passes"), [(115, True), (125, False)])
 def test_it_never_ends_on_a_poll_that_saw_nothing(blind_for, passes):
     switched = []
 
@@ -69,10 +69,10 @@ def test_it_never_ends_on_a_poll_that_saw_nothing(blind_for, passes):
     stack = deployed(OLD)
     outcome = stack.up(OLD.but(price=2), process=stack.process(on_sleep=lose_port_forwards))
     assert outcome.ok == passes
-    assert passes or "Ray's dashboard does not answer" in outcome.error
+    assert passes or "could not be observed for 2m: the port-forward was dropped" in outcome.error
 
 
-def front_door_answers(*answers, then):
+def load_balancer_answers(*answers, then):
     """Bakes with a check from outside. Returns the outcome, and who served at each request."""
     stack, asked = deployed(OLD), []
 
@@ -87,16 +87,16 @@ def front_door_answers(*answers, then):
     return stack.up(OLD.but(price=2, overlap=3, url="https://shop.example.com/")), asked
 
 
-def test_a_check_from_outside_runs_after_the_switch_and_bears_a_late_balancer():
-    outcome, asked = front_door_answers("the old answer", None, then="price")
+def test_a_check_from_outside_runs_after_the_switch_and_tolerates_a_late_balancer():
+    outcome, asked = load_balancer_answers("the old answer", None, then="price")
     assert outcome.ok
     assert len(asked) > 5
     assert all(len(serving) == 1 for serving in asked)
 
 
 @pytest.mark.parametrize(("answer", "cause"), [("404", "to contain 'price'"), (None, "connection refused")])
-def test_a_front_door_that_stays_wrong_fails_the_bake(answer, cause):
-    outcome, _ = front_door_answers(then=answer)
+def test_a_load_balancer_that_stays_wrong_fails_the_bake(answer, cause):
+    outcome, _ = load_balancer_answers(then=answer)
     assert "its traffic was put back" in outcome.error
     assert "https://shop.example.com/" in outcome.error
     assert cause in outcome.error

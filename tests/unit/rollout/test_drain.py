@@ -2,7 +2,7 @@ import pytest
 
 from tests.unit.rollout.configs import MIN_DRAIN, Config
 from tests.unit.rollout.engine import deployed
-from tests.unit.rollout.fakes import Faults
+from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_at_rest
 
 OLD = Config(bake=0)

@@ -8,7 +8,7 @@ from rayservice.state.errors import ClusterError
 from tests.unit.rollout import drift, fakes
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import Stack, deployed
-from tests.unit.rollout.fakes import Faults
+from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_at_rest, assert_serves
 from tests.unit.rollout.test_strategies import SCALED, at_its_peak, size_in_the_bake
 from tests.unit.rollout.world import RECORD, flaw_in

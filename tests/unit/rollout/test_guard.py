@@ -6,7 +6,7 @@ from rayservice.state.errors import ClusterError
 from tests.unit.rollout import drift
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
-from tests.unit.rollout.fakes import Killed
+from tests.unit.rollout.process import Killed
 
 OLD, NEW = Config(), Config(price=2)
 

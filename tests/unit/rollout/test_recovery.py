@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from rayservice.model.spec import Recovery
-from rayservice.planner.recovery import next_allowed, sickness
+from rayservice.planner.recovery import next_allowed, overdue_for_recovery
 from rayservice.state.observations import Container, Pod, Report
 from rayservice.state.record import Record, Recoveries
 from tests.unit.rollout.configs import Config
@@ -12,36 +12,36 @@ from tests.unit.rollout.engine import deployed
 HEALING = Config(unhealthy_after=100)
 
 
-def sicken(stack, seconds):
+def make_unhealthy(stack, seconds):
     (generation,) = stack.world.serving()
     stack.world.head(generation).unhealthy_for = {"applications": seconds}
     return generation
 
 
 @pytest.mark.parametrize(("config", "seconds"), [(HEALING, 99), (Config(), 10**6)], ids=["too soon", "not asked for"])
-def test_a_sick_generation_is_left_alone(config, seconds):
+def test_an_unhealthy_generation_is_left_alone(config, seconds):
     stack = deployed(config)
-    sicken(stack, seconds)
+    make_unhealthy(stack, seconds)
     assert stack.up(config).process.writes == []
 
 
 def test_at_the_threshold_it_is_replaced_through_the_gate_once():
     stack = deployed(HEALING)
-    sick = sicken(stack, 100)
-    assert stack.preview(HEALING).repairs[0] == f"{sick} has been unhealthy for over 1m40s (applications)"
+    old = make_unhealthy(stack, 100)
+    assert stack.preview(HEALING).drift[0].text == f"{old} has been unhealthy for over 1m40s (applications)"
     outcome = stack.up(HEALING)
     assert outcome.process.events[:4] == ["Recovering", "Starting", "GatePassed", "Switched"]
-    assert sick not in stack.world.generations()
+    assert old not in stack.world.generations()
     assert stack.up(HEALING).process.writes == []
 
 
-def test_the_wait_doubles_while_the_replacements_are_sick_too():
+def test_the_wait_doubles_while_the_replacements_are_unhealthy_too():
     stack = deployed(HEALING)
-    sicken(stack, 100)
+    make_unhealthy(stack, 100)
     for wait in (200, 400, 800):
         began = stack.world.now
         assert "Recovering" in stack.up(HEALING).process.events
-        sicken(stack, 100)
+        make_unhealthy(stack, 100)
         stack.world.advance(began + wait - 1 - stack.world.now)
         assert not stack.preview(HEALING).recovery
         stack.world.advance(1)
@@ -51,7 +51,7 @@ def test_the_wait_doubles_while_the_replacements_are_sick_too():
 def test_a_quiet_day_ends_the_back_off():
     stack = deployed(HEALING)
     for _ in range(2):
-        sicken(stack, 100)
+        make_unhealthy(stack, 100)
         assert "Recovering" in stack.up(HEALING).process.events
         stack.world.advance(25 * 3600)
     assert stack.world.record().recoveries.count == 1
@@ -75,5 +75,5 @@ def test_the_wait_has_a_floor_and_a_ceiling():
 def test_the_kubelet_times_a_head_that_cannot_report(container, ready, report, due):
     head = Pod("head", {}, ip="10.0.0.1", ready=ready, ready_changed=1000, containers=(container,))
     cluster, ray = SimpleNamespace(pods=lambda _: [head]), SimpleNamespace(tell=lambda *_: {"head": report})
-    found = sickness(cluster, ray, Record(active="shop-1"), Recovery(unhealthy_after=100), now=1100)
+    found = overdue_for_recovery(cluster, ray, Record(stable="shop-1"), Recovery(unhealthy_after=100), now=1100)
     assert (found is not None) == due

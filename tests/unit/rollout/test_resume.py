@@ -23,7 +23,7 @@ def test_a_run_that_has_been_taken_over_moves_no_traffic_and_stops_no_pod(event)
 
     def take_over(process):
         if event in process.events and not taken_at:
-            stack.process().new_run().take_over()
+            stack.process().new_run().writer.acquire()
             taken_at.append(len(process.writes))
 
     outcome = stack.up(NEW, process=stack.process(on_sleep=take_over))

@@ -13,10 +13,10 @@ def test_only_a_stopped_pod_with_a_sidecar_is_removed_and_only_after_a_while():
         Pod("starting", {}, containers=(RAY, LOGS)),
     ]
     removed, times = [], iter([100, 119, 120])
-    run = SimpleNamespace(clock=SimpleNamespace(now=times.__next__), cluster=SimpleNamespace(remove_pod=removed.append))
+    run = SimpleNamespace(now=times.__next__, writer=SimpleNamespace(remove_pod=removed.append))
     lingering = Lingering(run)
     lingering.remove(pods)
     lingering.remove(pods)
     assert removed == []
     lingering.remove(pods)
-    assert removed == ["lingers"]
+    assert removed == pods[:1]

@@ -4,16 +4,16 @@ from fractions import Fraction
 import pytest
 
 from rayservice.model.units import surge_of
-from rayservice.rollout.shares import next_fraction, part_of
+from rayservice.state.sizes import next_fraction, part_of
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
-from tests.unit.rollout.fakes import Faults
+from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_at_rest, assert_serves
 from tests.unit.rollout.world import target_in
 
 ROLLING = Config(strategy="rolling", workers=4, replicas=8)
 RECREATE = Config(strategy="recreate", workers=2)
-SCALED = Config(workers=0, most_workers=4, replicas=0, most_replicas=8)
+SCALED = Config(workers=0, max_workers=4, replicas=0, max_replicas=8)
 
 
 def watched(stack, config):
@@ -36,23 +36,23 @@ def test_steps_end_and_keep_within_the_surge():
     dice = random.Random(1)
     for _ in range(500):
         old, new = ({group: dice.randint(0, 12) for group in "abc"} for _ in range(2))
-        surge, share = dice.choice(("1", "2", "10%", "25%", "100%")), Fraction(0)
-        while share < 1:
-            left = part_of(old, 1 - share)
-            before, share = share, next_fraction(new, share, old, left, surge)
-            assert share > before
-            for group, size in part_of(new, share).items():
+        surge, fraction = dice.choice(("1", "2", "10%", "25%", "100%")), Fraction(0)
+        while fraction < 1:
+            left = part_of(old, 1 - fraction)
+            before, fraction = fraction, next_fraction(new, fraction, old, left, surge)
+            assert fraction > before
+            for group, size in part_of(new, fraction).items():
                 usual = max(old[group], new[group])
                 assert size + left[group] <= usual + surge_of(surge, usual)
 
 
-@pytest.mark.parametrize(("surge", "most"), [(1, 5), (2, 6), ("25%", 5), ("60%", 7), ("100%", 8)])
-def test_rolling_never_has_more_workers_than_the_surge_allows(surge, most):
+@pytest.mark.parametrize(("surge", "max_workers"), [(1, 5), (2, 6), ("25%", 5), ("60%", 7), ("100%", 8)])
+def test_rolling_never_has_more_workers_than_the_surge_allows(surge, max_workers):
     stack, new = deployed(ROLLING, request_seconds=3), ROLLING.but(price=2, max_surge=surge)
     outcome, seen = watched(stack, new)
     assert outcome.ok
-    assert peak(seen) == most
-    assert any(len(serving) == 2 for _, serving in seen) == (most < 8)
+    assert peak(seen) == max_workers
+    assert any(len(serving) == 2 for _, serving in seen) == (max_workers < 8)
     assert_at_rest(stack, new)
 
 
@@ -70,7 +70,7 @@ def test_while_rolling_the_endpoints_are_workers_and_the_capacity_is_never_short
     assert min(capacities) == 8
 
 
-@pytest.mark.parametrize(("flaw", "in_steps"), [("second", True), ("errors", False), ("sickens", False)])
+@pytest.mark.parametrize(("flaw", "in_steps"), [("second", True), ("errors", False), ("unhealthy", False)])
 def test_a_failed_step_is_undone(flaw, in_steps):
     stack = deployed(ROLLING)
     (old,) = stack.world.serving()
@@ -112,21 +112,21 @@ def at_its_peak(config):
 
 def test_what_the_scaler_did_is_no_drift_and_new_bounds_keep_it():
     stack = at_its_peak(SCALED)
-    assert stack.preview(SCALED).repairs == ()
+    assert stack.preview(SCALED).drift == ()
     pods = list(stack.world.pods)
-    assert stack.up(SCALED.but(workers=1, most_workers=5)).ok
+    assert stack.up(SCALED.but(workers=1, max_workers=5)).ok
     assert list(stack.world.pods) == pods
     assert [item.bounds for item in stack.world.deployments()] == [None, (1, 5)]
 
 
 @pytest.mark.parametrize("strategy", ["blue-green", "rolling", "recreate"])
-@pytest.mark.parametrize(("most_workers", "most_replicas", "size"), [(4, 8, (3, 6)), (2, 4, (2, 4))])
-def test_an_update_starts_at_the_live_size_and_then_gets_its_bounds(strategy, most_workers, most_replicas, size):
+@pytest.mark.parametrize(("max_workers", "max_replicas", "size"), [(4, 8, (3, 6)), (2, 4, (2, 4))])
+def test_an_update_starts_at_the_live_size_and_then_gets_its_bounds(strategy, max_workers, max_replicas, size):
     stack = at_its_peak(SCALED)
-    new = SCALED.but(price=2, strategy=strategy, most_workers=most_workers, most_replicas=most_replicas)
+    new = SCALED.but(price=2, strategy=strategy, max_workers=max_workers, max_replicas=max_replicas)
     assert size_in_the_bake(stack, new) == {size}
     (generation,) = stack.world.serving()
-    assert stack.world.objects["Deployment", f"{generation}-worker-cpu"].bounds == (0, most_workers)
+    assert stack.world.objects["Deployment", f"{generation}-worker-cpu"].bounds == (0, max_workers)
     assert_at_rest(stack, new)
 
 
@@ -165,7 +165,7 @@ def test_growth_during_the_gate_is_followed(strategy):
 
 def test_a_deployment_that_begins_to_autoscale_starts_at_its_fixed_size():
     fixed = Config(workers=3, replicas=6)
-    assert size_in_the_bake(deployed(fixed), fixed.but(replicas=0, most_replicas=8)) == {(3, 6)}
+    assert size_in_the_bake(deployed(fixed), fixed.but(replicas=0, max_replicas=8)) == {(3, 6)}
 
 
 def test_an_interrupted_recreation_says_that_the_service_is_down():

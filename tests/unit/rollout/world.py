@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.pod import protocol
@@ -11,6 +12,7 @@ from tests.unit.rollout.configs import POD_FLAWS
 
 RECORD = ("ConfigMap", "shop-rayservice")
 CPUS = 2
+_parse = lru_cache(json.loads)
 _START = 1
 """The seconds that a pod takes to run, and Serve to act on a config."""
 
@@ -29,6 +31,7 @@ class Object:
     replicas: int = 0
     image: str = ""
     bounds: tuple | None = None
+    version: int = 0
 
     @property
     def generation(self):
@@ -47,6 +50,8 @@ class SimulatedPod:
     terminating: bool = False
     closing: bool = False
     finished: bool = False
+    version: int = 0
+    term: int = 0
     # Its clients
     listed_in: frozenset = frozenset()
     last_listed: float = 0
@@ -58,6 +63,8 @@ class SimulatedPod:
     # Serve, on a head
     config: dict | None = None
     config_at: float = 0
+    configs_taken: int = 0
+    dashboard_is_silent: bool = False
     live: dict | None = None
     """The config that the replicas run."""
     stopping_until: float = 0
@@ -92,16 +99,16 @@ def flaw_in(config):
     return deployment_in(config)["user_config"]["flaw"] if config else None
 
 
-def most_in(config):
+def max_replicas_in(config):
     return deployment_in(config).get("autoscaling_config", {}).get("max_replicas", 0)
 
 
 def target_in(config, demand=0):
     deployment = deployment_in(config)
-    whole = deployment.get("num_replicas") or max(
-        deployment["autoscaling_config"]["min_replicas"], min(demand, most_in(config))
+    full = deployment.get("num_replicas") or max(
+        deployment["autoscaling_config"]["min_replicas"], min(demand, max_replicas_in(config))
     )
-    return whole and max(1, int(whole * config.get("target_capacity", 100) / 100 + 0.5))
+    return full and max(1, int(full * config.get("target_capacity", 100) / 100 + 0.5))
 
 
 class World:
@@ -110,7 +117,13 @@ class World:
         self.request_seconds, self.endpoints_lag = request_seconds, endpoints_lag
         self.objects, self.pods = {}, {}
         self.proven = set()
-        """The generations that the deployer has seen whole: every node joined, and a replica running."""
+        """The generations that the deployer has seen ready: every node joined, and a replica running."""
+        self.min_workers = {}
+        """The fewest workers that any plan has asked of each generation."""
+        self.backups = []
+        """Each record that was ever written."""
+        self.was_recreating = False
+        """No run has succeeded since one with `strategy: recreate` began."""
         self.behind_until = 0
         """Until then, the endpoints controller does not know that new pods are Ready."""
         self.load_balancer = None
@@ -158,7 +171,7 @@ class World:
 
     def runtime(self, generation):
         secret = self.objects.get(("Secret", generation))
-        return json.loads(secret.data[protocol.RUNTIME]) if secret else {"serve": None}
+        return _parse(secret.data[protocol.RUNTIME]) if secret else {"serve": None}
 
     # Changing
 
@@ -166,7 +179,15 @@ class World:
         self._serial += 1
         return self._serial
 
+    def lose_head(self, generation):
+        """The pod is gone at once, and the proxies on the workers fail with it."""
+        if head := self.head(generation):
+            del self.pods[head.name]
+            self._run_serve(generation)
+            self.reconcile()
+
     def apply(self, head, config):
+        head.configs_taken += 1
         if not config["applications"]:
             head.config = head.live = None
         elif config != head.config:

@@ -82,7 +82,13 @@ class Api:
         return json.loads(self._call("POST", path, {}, json.dumps(review)) or b"{}")
 
     def _call(
-        self, method: str, path: str, query: Mapping[str, str], body: str | None = None, content_type: str = "", once: bool = False
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        body: str | None = None,
+        content_type: str = "",
+        once: bool = False,
     ) -> bytes | None:
         url = f"{self.server}{path}?{urlencode(query)}"
         deadline, logged_in_again = time.monotonic() + (0 if once else self._timeout), False

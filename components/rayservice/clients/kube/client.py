@@ -135,10 +135,10 @@ class KubeClient:
         """Removes the owner references, so that the Service is not deleted along with what made it."""
         self._patch(service, {"ownerReferences": None})
 
-    def scale(self, deployment: LiveObject, replicas: int | None, bounds: tuple[int, int] | None) -> None:
-        """Sets the number of pods, unless that is None. The autoscaler may change it only if there are bounds."""
+    def scale(self, deployment: LiveObject, replicas: int, bounds: tuple[int, int] | None) -> None:
+        """Sets the number of pods. The autoscaler may change it only if there are bounds."""
         annotations = {names.BOUNDS_ANNOTATION: bounds and protocol.format_bounds(*bounds)}
-        self._patch(deployment, {"annotations": annotations}, spec={} if replicas is None else {"replicas": replicas})
+        self._patch(deployment, {"annotations": annotations}, spec={"replicas": replicas})
 
     def pause(self, deployment: LiveObject) -> None:
         """A paused Deployment still scales and replaces lost pods, but an edit of its template restarts none."""

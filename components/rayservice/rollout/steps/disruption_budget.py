@@ -18,4 +18,4 @@ def set_budget(run: Run, generation: str, snapshot: Snapshot, sizes: Mapping[str
     nodes = [node for node in snapshot.nodes or () if node.ip not in head or node.resources.get("CPU")]
     on_head = sum(node.ip in head for node in nodes)
     needed = fewest_nodes((snapshot.serve or Serve()).deployments, nodes) - on_head
-    run.cluster.set_budget(generation, max(0, min(needed, sum(sizes.values()) - 1) - 1))
+    run.writer.set_budget(generation, max(0, min(needed, sum(sizes.values()) - 1) - 1))

@@ -1,102 +1,135 @@
-"""Draining a generation that no Service selects, and stopping its pods."""
+"""The phases that stop a generation: DRAINING for the one that was replaced, and DISCARDING for one that failed."""
 
 from collections.abc import Collection, Mapping
 
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
+from rayservice.rollout import invariants
 from rayservice.rollout.run import QUICK_POLL, Run
 from rayservice.rollout.runtime import read_runtime
+from rayservice.state.generation import Stage
 from rayservice.state.observations import Report
-from rayservice.state.record import Stage
+from rayservice.state.plan import Plan
+from rayservice.state.reasons import Reason
+from rayservice.state.record import Phase, Record, Strategy
 
+from .restore import try_to_restore
+from .selectors import is_in_endpoints, set_selector, set_standby_selector
 from .sidecars import Lingering
-from .switch import is_in_endpoints, point_standby
 
 _QUIET = 1.0
 """The seconds without a request after which a client counts as idle and not as between two requests."""
 _DRAIN_POLL = 0.5
-_STOP_WAIT = 60
+_STOP_TIMEOUT = 60
 
 
-def retire_others(run: Run, spared: Collection[str | None]) -> list[str]:
-    """Returns the generations whose pods it has told to stop."""
-    others = sorted({group.generation for group in run.cluster.groups() if group.replicas} - set(spared))
+def retire_predecessor(run: Run, plan: Plan) -> None:
+    """The candidate is the stable generation by now, and the one before it has no role."""
+    set_selector(run, plan, run.record.stable)
+    retire_others(run, spared(run.record, plan))
+
+
+def discard_candidate(run: Run, plan: Plan) -> None:
+    """Keeps its pods for `keepFailed`, unless the stable generation needs their room."""
+    record, candidate = run.record, run.record.candidate
+    if candidate and candidate in spared(record, plan):
+        return
+    took_room = record.strategy in (Strategy.ROLLING, Strategy.RECREATE)
+    took_room &= not (record.strategy == Strategy.ROLLING and record.failure and record.failure.phase == Phase.GATING)
+    if candidate and plan.settings.keep_failed and candidate in plan.generations and not took_room:
+        if record.generations[candidate].stage == Stage.GATED:
+            drain(run, candidate)
+        run.writer.save(run.record.with_generation(candidate, stage=Stage.FAILED).without_role(candidate))
+    elif candidate:
+        retire(run, candidate)
+        wait_until_gone(run, candidate)
+    try_to_restore(run, plan)
+
+
+def spared(record: Record, plan: Plan) -> set[str | None]:
+    """Returns the generations that have a role or are in the plan, without a candidate that has failed."""
+    kept = {record.stable, record.standby, *plan.generations}
+    if record.failure and record.failure.reason not in (Reason.SUPERSEDED, Reason.SELECTED_BY_HAND):
+        kept.discard(record.candidate)
+    return kept
+
+
+def retire_others(run: Run, kept: Collection[str | None]) -> list[str]:
+    """Retires every other generation that has been started, and returns their names."""
+    started = {name for name, entry in run.record.generations.items() if entry.stage not in (Stage.NEW, Stage.STOPPED)}
+    started |= {group.generation for group in run.cluster.groups() if group.replicas}
+    others = sorted(started - set(kept))
     for generation in others:
         retire(run, generation)
     return others
 
 
 def retire(run: Run, generation: str) -> None:
-    """Every proxy is drained before any pod stops, since a proxy calls replicas on other pods."""
+    """Drains every proxy before any pod stops, since a proxy calls replicas on other pods."""
     entry = run.record.generations.get(generation)
     if entry is None or entry.stage == Stage.GATED:
         drain(run, generation)
-    if entry and entry.stage != Stage.STOPPED:
-        standby = None if run.record.standby == generation else run.record.standby
-        run.save(lambda record: record.with_generation(generation, stage=Stage.STOPPED).but(standby=standby))
+    invariants.require_unselected(run.cluster, generation)
+    if entry:
+        run.writer.save(run.record.with_generation(generation, stage=Stage.STOPPED).without_role(generation))
     stop(run, generation)
 
 
 def stop(run: Run, generation: str) -> None:
-    running = [
-        group for group in run.cluster.groups() if group.generation == generation and (group.replicas or group.bounds)
-    ]
-    if running:
-        run.cluster.run_scaler(generation, False)
-        run.ray.tell(run.pods(generation), protocol.FINISH)
-        for group in running:
-            run.cluster.scale(generation, group.name, 0)
+    groups = [group for group in run.cluster.groups() if group.generation == generation]
+    if running := [group.name for group in groups if group.replicas or group.bounds]:
+        run.writer.stop(generation, running)
         run.announce("Stopped", f"{generation}: stopped")
 
 
 def drain(run: Run, generation: str) -> None:
-    """Ends when the generation is out of the endpoints, `minDrain` has passed, and no request is there or just was."""
-    point_standby(run, None, only_from=generation)
+    """Waits until the generation has been out of the endpoints for `minDrain`, and has no requests left."""
+    set_standby_selector(run, None, only_from=generation)
     if not any(pod.running for pod in run.pods(generation)):
         return
-    settings = read_runtime(run.cluster, generation)
-    end = run.clock.now() + settings.drain_timeout
+    settings = read_runtime(run, generation)
+    end = run.now() + settings.drain_timeout
     run.announce("Draining", f"{generation}: draining")
     action = protocol.CLOSE
     while True:
-        listed = is_in_endpoints(run, generation)
-        reports = run.ray.tell(run.pods(generation), action)
-        waited = not listed and run.clock.now() - run.left_at[generation] >= settings.min_drain
+        if listed := is_in_endpoints(run, generation):
+            invariants.require_unselected(run.cluster, generation)
+        reports = run.writer.orders.send(run.pods(generation), action)
+        waited = not listed and run.now() - run.left_at[generation] >= settings.min_drain
         quiet = waited and all(
             report and not report.in_flight and report.quiet_for >= _QUIET for report in reports.values()
         )
         if quiet and action == protocol.HANG_UP:
             return
-        if not quiet and run.clock.now() >= end:
+        if not quiet and run.now() >= end:
             _cut(run, generation, reports, settings.drain_timeout)
             return
         action = protocol.HANG_UP if quiet else protocol.CLOSE
         if not quiet:
             run.progress.show(f"{generation}: draining, {_requests(reports)} in flight")
-            run.clock.sleep(_DRAIN_POLL)
+            run.sleep(_DRAIN_POLL)
 
 
 def wait_until_gone(run: Run, generation: str) -> None:
-    end, lingering = run.clock.now() + _STOP_WAIT, Lingering(run)
+    end, lingering = run.now() + _STOP_TIMEOUT, Lingering(run)
     while pods := run.pods(generation):
-        if run.clock.now() >= end:
+        if run.now() >= end:
             stuck = ", ".join(pod.name for pod in pods)
             run.progress.warn(f"Pods of {generation} are still stopping; is their node down? {stuck}")
             return
         lingering.remove(pods)
         run.progress.show(f"{generation}: waiting for its pods to stop")
-        run.clock.sleep(QUICK_POLL)
+        run.sleep(QUICK_POLL)
 
 
 def _cut(run: Run, generation: str, reports: Mapping[str, Report | None], timeout: float) -> None:
-    run.ray.tell(run.pods(generation), protocol.HANG_UP)
+    run.writer.orders.send(run.pods(generation), protocol.HANG_UP)
     oldest = [f"{request} in pod {pod}" for pod, report in reports.items() if report for request in report.oldest]
     silent = [f"pod {pod} gave no count" for pod, report in reports.items() if report is None]
     text = (
         f"{generation} was not quiet within rollout.drainTimeout ({format_duration(timeout)}); cut {_requests(reports)}"
     )
-    text = "\n  ".join([text, *oldest[:10], *silent[:10]])
-    run.progress.warn(text)
+    run.progress.warn("\n  ".join([text, *oldest[:10], *silent[:10]]))
     run.announce("DrainTimedOut", text, warning=True)
 
 

@@ -1,148 +1,103 @@
-"""Giving a generation its pods and its Serve config, and waiting until it can serve."""
+"""The phase GATING: a generation that has no traffic gets its pods, and must prove that it can serve."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from fractions import Fraction
 
-from rayservice.health import findings
-from rayservice.health.findings import Finding
 from rayservice.model import serve
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP
-from rayservice.model.units import format_duration
 from rayservice.rollout.errors import ReleaseFailed
-from rayservice.rollout.observe import observe
-from rayservice.rollout.patience import Patience, account
-from rayservice.rollout.run import POLL, QUICK_POLL, Run
-from rayservice.state import names
-from rayservice.state.errors import ConfigRejected, PodUnreachable
-from rayservice.state.observations import Serve, Snapshot
+from rayservice.rollout.run import Run
+from rayservice.rollout.runtime import write_runtime
+from rayservice.state.generation import Stage
+from rayservice.state.plan import Plan
+from rayservice.state.reasons import Reason
+from rayservice.state.record import Strategy
+from rayservice.state.sizes import FULL, Size, larger, next_fraction, part_of
 
-from .sizes import set_pods
+from .disruption_budget import set_budget
+from .readiness import Readiness
+from .sizes import full_size, set_pods, starting_size
+
+_ADVICE = {
+    (Strategy.BLUE_GREEN, Reason.NO_ROOM): (
+        "There may be no room for two generations at once. rollout.strategy: rolling or recreate needs less."
+    ),
+    (Strategy.ROLLING, Reason.NO_ROOM): (
+        "There may be no room for rollout.maxSurge more workers. rollout.strategy: recreate needs none."
+    ),
+    (Strategy.ROLLING, Reason.REPLICAS_DO_NOT_FIT): (
+        "The first step of a rolling update must hold a replica of each deployment. Raise rollout.maxSurge."
+    ),
+}
 
 
-class Gate:
-    """All of its waits share one deadline. `fresh` says that the generation has had no traffic.
+def gate_candidate(run: Run, plan: Plan) -> None:
+    """Starts the candidate as large as the stable generation is now, or at a rolling update's first step."""
+    stable, strategy = run.record.stable, run.record.strategy
+    assert strategy
+    mark_started(run, plan.generation)
+    # Workers wait for the head, so it need not wait until their number is known.
+    run.writer.scale(plan.generation, HEAD_GROUP, plan.sizes[HEAD_GROUP])
+    live = full_size(run, stable) if stable else None
+    size, fraction = starting_size(plan, live), FULL
+    if live and strategy == Strategy.ROLLING:
+        fraction = next_fraction(size.pods, Fraction(0), live.pods, live.pods, plan.settings.max_surge)
+    try:
+        pass_gate(run, plan, size, fraction)
+        if stable and (fraction < FULL or plan.max_sizes or serve.autoscales(plan.serve)):
+            live, size = _follow_load(run, plan, stable, size, fraction)
+    except ReleaseFailed as failure:
+        is_relevant = stable and (fraction < FULL or failure.reason == Reason.NO_ROOM)
+        advice = _ADVICE.get((strategy, failure.reason), "") if is_relevant else ""
+        raise ReleaseFailed(failure.reason, f"{failure}\n{advice}".rstrip()) from None
+    if stable and fraction < FULL:
+        run.update_generation(stable, pinned=live)
+    is_pinned = fraction < FULL or _asked_by(plan, size) != (plan.sizes, plan.serve)
+    mark_passed(run, plan, size if is_pinned else None, fraction)
 
-    The groups in `most` may autoscale, from `sizes` up to that.
+
+def mark_started(run: Run, generation: str) -> None:
+    has_passed = run.record.generations[generation].stage == Stage.GATED
+    run.update_generation(generation, stage=Stage.GATED if has_passed else Stage.STARTED, modified=has_passed)
+
+
+def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL) -> None:
+    """Runs the generation at that fraction of that size, waits until it is ready, and makes the user's checks."""
+    generation, entry = plan.generation, run.record.generations[plan.generation]
+    is_new, is_full = entry.stage != Stage.GATED or entry.identity != plan.identity, fraction == FULL
+    pods = part_of(size.pods, fraction)
+    set_pods(run, generation, pods, plan.max_sizes)
+    run.announce("Starting", f"{generation}: starting")
+    readiness = Readiness(run, generation, pods, plan.exclude_head, plan.settings.ready_timeout, is_new=is_new)
+    config = serve.at_capacity(serve.pinned(plan.serve, size.replicas, exactly=not is_full), fraction)
+    snapshot = readiness.prove(config, size.replicas if is_full else {}) if is_new else readiness.settle(config)
+    readiness.pass_checks(plan.settings.checks)
+    if readiness.config != config:
+        snapshot = readiness.settle(config)
+    set_budget(run, generation, snapshot, plan.sizes)
+    for group in plan.sizes:
+        run.writer.pause(generation, group)
+
+
+def mark_passed(run: Run, plan: Plan, pinned: Size | None = None, fraction: Fraction = FULL) -> None:
+    """Stores the Serve config as the generation's last good one, in one write with its entry."""
+    entry = {"stage": Stage.GATED, "provisioned": True, "revision": 0, "pinned": pinned, "step": str(fraction)}
+    write_runtime(run, plan.generation, plan.settings, plan.serve, **entry, **plan.passed, modified=False)
+    run.announce("GatePassed", f"{plan.generation}: passed the gate")
+
+
+def _follow_load(run: Run, plan: Plan, stable: str, size: Size, fraction: Fraction) -> tuple[Size, Size]:
+    """Returns the stable generation's size now, and the candidate's. The load may have grown while models loaded.
+
+    A candidate at full size passes the gate again until it has caught up. A rolling one grows in its steps.
     """
-
-    def __init__(
-        self,
-        run: Run,
-        generation: str,
-        sizes: Mapping[str, int],
-        exclude_head: bool,
-        timeout: float,
-        *,
-        fresh: bool,
-        most: Mapping[str, int] | None = None,
-    ) -> None:
-        self._run, self._generation, self._sizes, self._fresh = run, generation, sizes, fresh
-        self.selector = names.serve_selector(generation, exclude_head)
-        self._timeout, self.deadline = timeout, run.clock.now() + timeout
-        self._most, self._serve_started = most or {}, False
-
-    def scale(self) -> None:
-        set_pods(self._run, self._generation, self._sizes, self._most)
-
-    def settle(self, config: Document, poll: Callable[[], object] | None = None) -> Snapshot:
-        """Applies a Serve config once the declared nodes have joined, so that replicas spread over all of them."""
-        run, patience, applied = self._run, Patience(self._run), False
-        replicas_seen: dict[str, set[str]] = {}
-        while True:
-            snapshot = observe(run.cluster, run.ray, self._generation)
-            if snapshot.serve and not snapshot.serve.applications:
-                applied = False  # The head has restarted.
-            waiting_for_nodes = list(findings.of_nodes(snapshot, self._sizes))
-            found = [*self._of_pods(snapshot), *waiting_for_nodes]
-            if applied and not waiting_for_nodes:
-                found += findings.of_applications(snapshot, serve.application_names(config), to_target=self._fresh)
-                found += findings.of_failed_starts(snapshot, replicas_seen)
-                found += findings.of_proxies(snapshot, self.selector)
-                if not found:
-                    return snapshot
-            patience.bear(found)
-            run.progress.show(f"{self._generation}: {_progress(snapshot, self._sizes, found)}")
-            if not applied and not waiting_for_nodes:
-                try:
-                    self._apply(snapshot, config)
-                    applied = True
-                except PodUnreachable as error:
-                    found.append(Finding("config", f"Serve has not taken its config: {error}"))
-            elif snapshot.serve and not snapshot.serve.proxies and self._start_serve(snapshot, config):
-                continue  # The workers may have joined meanwhile.
-            if run.clock.now() >= self.deadline:
-                cause = account(run, found) or "Serve has only just taken its config"
-                raise ReleaseFailed(
-                    f"not ready within rollout.readyTimeout ({format_duration(self._timeout)}):\n{cause}"
-                )
-            if poll:
-                poll()
-            if found:
-                self._pause(snapshot, found)
-            else:
-                run.clock.sleep(QUICK_POLL)
-
-    def prove(self, config: Document, replicas: Mapping[str, Mapping[str, int]] | None = None) -> tuple[Snapshot, bool]:
-        """Settles with at least one replica of every deployment, and says whether that differs from `config`.
-
-        Serve calls a deployment with no replica healthy without ever having run its code. `replicas` asks
-        for more of those whose bounds are in the code; Serve keeps that number when it gets its own bounds back.
-        """
-        proving = config
-        for application, listed in serve.deployments(config):
-            if (listed.get("autoscaling_config") or {}).get("min_replicas") == 0:
-                proving = serve.with_min_replicas(proving, application, listed["name"], 1)
-        while True:
-            snapshot = self.settle(proving)
-            deployments, before = (snapshot.serve or Serve()).deployments, proving
-            for item in deployments:
-                wanted = max(1, min(item.most, (replicas or {}).get(item.application, {}).get(item.name, 0)))
-                if item.target < wanted:
-                    proving = serve.with_min_replicas(proving, item.application, item.name, wanted)
-            if proving == before:
-                if asleep := [item for item in deployments if not item.target]:
-                    raise ReleaseFailed(f"{asleep[0]} runs no replica even when asked for one, so it cannot be proven")
-                return snapshot, proving != config
-
-    def _of_pods(self, snapshot: Snapshot) -> list[Finding]:
-        return [*(findings.of_memory(snapshot) if self._fresh else ()), *findings.of_pods(snapshot)]
-
-    def _apply(self, snapshot: Snapshot, config: Document) -> None:
-        assert snapshot.head
-        try:
-            self._run.ray.apply(snapshot.head, config)
-        except ConfigRejected as error:
-            raise ReleaseFailed(Finding("config", "Serve rejects the config", 0, str(error)).in_full()) from None
-
-    def _start_serve(self, snapshot: Snapshot, config: Document) -> bool:
-        """Serve takes seconds to start, which can pass while the workers are on their way. True if this started it."""
-        if self._serve_started or not self._fresh:
-            return False
-        with suppress(PodUnreachable):
-            self._apply(snapshot, {**config, "applications": []})
-            self._serve_started = True
-        return self._serve_started
-
-    def _pause(self, snapshot: Snapshot, found: list[Finding]) -> None:
-        """Readiness comes last, and the pods tell of it for less than a whole poll costs."""
-        run = self._run
-        if found != list(findings.of_proxies(snapshot, self.selector)):
-            run.clock.sleep(POLL)
-            return
-        end, ready = run.clock.now() + POLL, {pod.name for pod in snapshot.pods if pod.serving}
-        while run.clock.now() < end and ready == {pod.name for pod in run.pods(self._generation) if pod.serving}:
-            run.clock.sleep(QUICK_POLL)
+    while True:
+        live, gated = full_size(run, stable), _asked_by(plan, size)
+        size = larger(size, starting_size(plan, live))
+        if fraction < FULL or _asked_by(plan, size) == gated:
+            return live, size
+        pass_gate(run, plan, size)
 
 
-def _progress(snapshot: Snapshot, sizes: Mapping[str, int], found: list[Finding]) -> str:
-    workers = {group: size for group, size in sizes.items() if group != HEAD_GROUP}
-    parts = [f"{sum(pod.scheduled for pod in snapshot.pods)}/{sum(sizes.values())} pods scheduled"]
-    if workers:
-        parts.append(f"{sum(map(snapshot.joined, workers))}/{sum(workers.values())} workers joined")
-    if snapshot.serve is None:
-        parts.append("Ray is starting")
-    else:
-        parts += [f"{name} {application.status}" for name, application in snapshot.serve.applications.items()]
-    reason = next((item.text for item in found if item.explains), None)
-    return ", ".join(parts) + (f"; {reason}" if reason else "")
+def _asked_by(plan: Plan, size: Size) -> tuple[dict[str, int], Document]:
+    return size.pods, serve.pinned(plan.serve, size.replicas)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from rayservice.model.fields import Document
-from rayservice.rollout.observe import look, observe
 from rayservice.rollout.run import POLL, Run
+from rayservice.rollout.stopwatch import look
 from rayservice.state.observations import Serve, Snapshot
 from rayservice.state.plan import Plan
 
@@ -13,11 +13,11 @@ from .sidecars import Lingering
 Options = Mapping[tuple[str, str], Document]
 """By application and deployment."""
 
-_LONGEST_LAG = 20
+_MAX_LAG = 20
 
 
-def patient_options(snapshot: Snapshot, drain_timeout: float) -> Options:
-    """Serve gives a stopping replica's requests 20 seconds by default. For a change, they get `drainTimeout`.
+def shutdown_options(snapshot: Snapshot, drain_timeout: float) -> Options:
+    """Returns options that give a stopping replica's requests `drainTimeout`, in place of Serve's 20 seconds.
 
     A replica that stops goes by the options that it had before, so these must be set in a step of their own.
     """
@@ -27,21 +27,19 @@ def patient_options(snapshot: Snapshot, drain_timeout: float) -> Options:
     }
 
 
-def wait_for_leavers(
-    run: Run, plan: Plan, generation: str, poll: Callable[[], object] = lambda: None, blind: bool = False
+def wait_for_scale_in(
+    run: Run, plan: Plan, generation: str, poll: Callable[[], object] = lambda: None, pods_only: bool = False
 ) -> Snapshot:
-    """Replicas and workers drain by themselves, each for at most `drainTimeout`.
+    """Waits for surplus replicas and workers, which drain by themselves, each for at most `drainTimeout`.
 
     A Deployment that is scaled in stops unready pods first, so this also waits for emptied workers to turn unready.
-    `blind` is for a generation whose dashboard is known to be silent.
+    `pods_only` is for a generation whose dashboard is known to be silent.
     """
-    last_seen = began = run.clock.now()
+    last_seen = began = run.now()
     lingering = Lingering(run)
     while True:
-        snapshot = (
-            observe(run.cluster, run.ray, generation) if blind else look(run, generation, plan.settings.ready_timeout)
-        )
-        serve, now = snapshot.serve or Serve(), run.clock.now()
+        snapshot = run.observe(generation) if pods_only else look(run, generation, plan.settings.ready_timeout)
+        serve, now = snapshot.serve or Serve(), run.now()
         replicas = sum(
             max(item.replica_states.count("STOPPING"), item.running - item.target) for item in serve.deployments
         )
@@ -55,9 +53,9 @@ def wait_for_leavers(
         # Just after a config, Serve still shows the targets of the one before.
         deploying = any(item.status == "DEPLOYING" for item in serve.applications.values())
         lagging = deploying or any(pod.ready and pod.ip in emptied for pod in snapshot.pods)
-        lagging = lagging and now < last_seen + _LONGEST_LAG
+        lagging = lagging and now < last_seen + _MAX_LAG
         if not (replicas or pods or lagging) or now >= began + plan.settings.drain_timeout:
             return snapshot
         run.progress.show(f"{generation}: draining {replicas} replicas and {pods} workers")
         poll()
-        run.clock.sleep(POLL)
+        run.sleep(POLL)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rayservice.rollout.run import Run
 from rayservice.state.observations import Pod
 
-_PATIENCE = 20
+_GRACE = 20
 
 
 class Lingering:
@@ -20,7 +20,7 @@ class Lingering:
 
     def remove(self, done: Iterable[Pod]) -> None:
         """Takes, at each poll, the pods in which Ray has no work left."""
-        now = self._run.clock.now()
+        now = self._run.now()
         for pod in done:
-            if pod.terminating and len(pod.containers) > 1 and now - self._since.setdefault(pod.name, now) >= _PATIENCE:
-                self._run.cluster.remove_pod(pod.name)
+            if pod.terminating and len(pod.containers) > 1 and now - self._since.setdefault(pod.name, now) >= _GRACE:
+                self._run.writer.remove_pod(pod)

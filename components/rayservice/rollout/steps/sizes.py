@@ -1,61 +1,58 @@
-"""How large a generation is, in pods and in Serve's replicas."""
+"""Reads and sets how large a generation is, in pods and in Serve's replicas."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
-from rayservice.rollout.errors import ReleaseFailed
-from rayservice.rollout.observe import look
-from rayservice.rollout.run import Run
-from rayservice.state.observations import Serve
+from rayservice.rollout.run import POLL, Run
 from rayservice.state.plan import Plan
-from rayservice.state.record import Size
+from rayservice.state.sizes import Size
 
-_LOOK_PATIENCE = 10
-
-
-def live_pods(run: Run, generation: str) -> dict[str, int]:
-    return {group.name: group.replicas for group in run.cluster.groups() if group.generation == generation}
+_REPLICAS_TIMEOUT = 20
 
 
-def set_pods(run: Run, generation: str, sizes: Mapping[str, int], most: Mapping[str, int]) -> None:
-    """A group in `most` is the scaler's to size, from `sizes` up. The scaler leaves the others alone."""
-    live = live_pods(run, generation) if most else {}
+def set_pods(run: Run, generation: str, sizes: Mapping[str, int], max_sizes: Mapping[str, int]) -> None:
+    """The autoscaler sizes each group in `max_sizes`, from `sizes` up, and leaves the others alone."""
     for group, size in sizes.items():
-        if group not in most:
-            run.cluster.scale(generation, group, size)
-            continue
-        upper, now = max(size, most[group]), live.get(group, 0)
-        run.cluster.bound(generation, group, size, upper, None if size <= now <= upper else min(max(now, size), upper))
-    if most:
-        run.cluster.run_scaler(generation, True)
+        run.writer.scale(generation, group, size, max(size, max_sizes[group]) if group in max_sizes else None)
+    if max_sizes:
+        run.writer.run_autoscaler(generation, True)
 
 
 def full_size(run: Run, generation: str) -> Size:
-    """What the generation runs now, or ran before an update took it in hand."""
+    """Returns what the generation runs now, or ran before an update pinned its size."""
     entry = run.record.generations[generation]
-    if entry.held:
-        return entry.held
-    scaled = {group: size for group, size in live_pods(run, generation).items() if group in entry.most}
-    replicas: dict[str, dict[str, int]] = {}
-    with suppress(ReleaseFailed):  # A cluster that is too sick to tell must still be replaced.
-        for item in (look(run, generation, _LOOK_PATIENCE).serve or Serve()).deployments:
-            if item.target:
-                replicas.setdefault(item.application, {})[item.name] = item.target
-    return Size(pods={**entry.sizes, **scaled}, replicas=replicas)
-
-
-def larger(one: Size, other: Size) -> Size:
-    def each(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
-        return {key: max(first.get(key, 0), second.get(key, 0)) for key in {**first, **second}}
-
-    names = {**one.replicas, **other.replicas}
-    replicas = {name: each(one.replicas.get(name, {}), other.replicas.get(name, {})) for name in names}
-    return Size(pods=each(one.pods, other.pods), replicas=replicas)
+    if entry.pinned:
+        return entry.pinned
+    scaled = {group: size for group, size in run.sizes(generation).items() if group in entry.max_sizes}
+    return Size(pods={**entry.sizes, **scaled}, replicas=_replicas(run, generation))
 
 
 def starting_size(plan: Plan, live: Size | None) -> Size:
     """What autoscales starts as large as the live service is, so that a switch at peak load does not swamp it."""
     if live is None:
         return Size(pods=plan.sizes)
-    scaled = {group: min(max(live.pods.get(group, 0), plan.sizes[group]), most) for group, most in plan.most.items()}
+    scaled = {
+        group: min(max(live.pods.get(group, 0), plan.sizes[group]), upper) for group, upper in plan.max_sizes.items()
+    }
     return Size(pods={**plan.sizes, **scaled}, replicas=live.replicas)
+
+
+def _replicas(run: Run, generation: str) -> dict[str, dict[str, int]]:
+    """Asks the dashboard, or else the head's agent, which remembers its last answer."""
+    end = run.now() + _REPLICAS_TIMEOUT
+    while (snapshot := run.observe(generation)).head:
+        if snapshot.serve:
+            applications = snapshot.serve.applications.values()
+            return _in_use({app.name: {item.name: item.target for item in app.deployments} for app in applications})
+        if (report := snapshot.reports.get(snapshot.head.name)) and report.replicas is not None:
+            return _in_use(report.replicas)
+        if run.now() >= end:  # A generation that is too unhealthy to tell must still be replaced.
+            text = f"{generation} does not tell how many replicas it runs"
+            run.progress.warn(f"{text}, so deployments that autoscale start at their minimum.")
+            break
+        run.sleep(POLL)
+    return {}
+
+
+def _in_use(targets: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, int]]:
+    found = {name: {key: count for key, count in counts.items() if count} for name, counts in targets.items()}
+    return {name: counts for name, counts in found.items() if counts}

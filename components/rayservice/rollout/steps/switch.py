@@ -1,127 +1,64 @@
-"""Moving the Services from one generation to another."""
+"""The phases that move the traffic: SWITCHING gives it to the candidate, and RETURNING gives it back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from rayservice.model.units import format_duration
-from rayservice.pod import protocol
-from rayservice.rollout.errors import RolloutError
-from rayservice.rollout.run import POLL, QUICK_POLL, Run
-from rayservice.state import names
-from rayservice.state.identity import digest
-from rayservice.state.observations import LiveObject, Pod
+from rayservice.rollout.run import POLL, Run
 from rayservice.state.plan import Plan
+from rayservice.state.record import Phase, Strategy
 
-_TRIAL_WAIT = 300
-_TRIAL_POLL = 0.1
-_ENDPOINTS_WAIT = 30
-_REOPEN_WAIT = 3
-
-
-def point(run: Run, plan: Plan, generation: str | None) -> None:
-    """Makes the Services select a generation, or nothing. Writes only what differs."""
-    if generation:
-        reopen(run, run.pods(generation))
-    select(run, plan, run.record.selector(generation))
-    head = run.cluster.find("Service", names.head_service_name(run.cluster.service))
-    if head and head.selector != names.head_selector(generation):
-        run.cluster.select(head.name, names.head_selector(generation))
+from . import selectors
+from .bake import Bake, require_ready_pod
+from .restore import try_to_restore
 
 
-def reopen(run: Run, pods: Sequence[Pod]) -> None:
-    """Lets pods keep connections alive again. One that misses this loses nothing, but its clients reconnect."""
-    end = run.clock.now() + _REOPEN_WAIT
-    while None in run.ray.tell(pods, protocol.OPEN).values() and run.clock.now() < end:
-        run.clock.sleep(QUICK_POLL)
+def switch_to_candidate(run: Run, plan: Plan) -> None:
+    record, candidate = run.record, plan.generation
+    assert record.update
+    standby = None if record.standby == candidate else record.standby
+    run.writer.save(record.but(standby=standby, revision=max(record.revision, record.update.revision)))
+    require_ready_pod(run)
+    if record.fallback:
+        _overlap(run, plan, record.fallback, candidate, Bake(run, plan).poll)
+    selectors.set_selector(run, plan, candidate)
+    run.announce("Switched", f"{candidate}: has the traffic")
 
 
-def point_standby(run: Run, generation: str | None, only_from: str | None = None) -> None:
-    """With `only_from`, only if the standby Service selects that generation now."""
-    service, selector = (
-        run.cluster.find("Service", names.standby_service_name(run.cluster.service)),
-        run.record.selector(generation),
-    )
-    if service and service.selector != selector and only_from in (None, service.selector.get(names.GENERATION_LABEL)):
-        run.cluster.select(service.name, selector)
+def switch_back(run: Run, plan: Plan) -> None:
+    """Fails if the candidate has Ready pods and there are none to go back to, since the writer then refuses."""
+    record = run.record
+    stable, candidate, failed_in = record.stable, record.candidate, record.failure and record.failure.phase
+    had_traffic = selectors.has_traffic(run, candidate)
+    if had_traffic and not run.can_serve(record.fallback):
+        try_to_restore(run, plan, even_if_not_pinned=True)
+    # A load balancer needs time to find the stable generation again, unless that never left the Service.
+    if candidate and had_traffic and (failed_in == Phase.BAKING or not selectors.has_traffic(run, stable)):
+        _overlap(run, plan, record.selector(candidate), stable, lambda: None)
+    if not stable and record.adopted_selector:
+        selectors.set_serve_selector(run, plan, record.adopted_selector)
+    else:
+        selectors.set_selector(run, plan, stable)
+    if (had_traffic or record.strategy == Strategy.RECREATE) and run.can_serve(record.fallback):
+        run.announce("RolledBack", f"{stable or 'what the Service selected before'}: has the traffic again")
+    if candidate and failed_in != Phase.GATING:
+        selectors.disable_keep_alive(run, candidate)
 
 
-def select(run: Run, plan: Plan, selector: Mapping[str, str]) -> None:
-    """A serve Service under an earlier name goes along, until Pulumi deletes it."""
-    current = {service.name: service.selector for service in run.cluster.serve_services()}
-    behind = [name for name in sorted({plan.serve_service, *current}) if current.get(name) != selector]
-    if behind:
-        _try_out(run, plan, selector)
-    for name in behind:
-        run.save(lambda record: record)  # Stops here if another run has taken over.
-        run.cluster.select(name, selector)
-
-
-def _try_out(run: Run, plan: Plan, selector: Mapping[str, str]) -> None:
-    """Waits until the endpoints controller knows the pods as we do.
-
-    It hears of pods and of Services separately, and after an API outage its view of pods can be a minute old. A
-    selector that it hears of first would leave the Service with no endpoints.
-    """
-    trial, end = names.trial_service_name(plan.generation), run.clock.now() + _TRIAL_WAIT
-    if not run.can_serve(selector):
-        return
-    run.cluster.select(trial, selector)
-    while True:
-        serving = {pod.name for pod in run.cluster.pods(selector) if pod.serving}
-        if serving <= {item.pod for item in run.cluster.endpoints(trial) if item.ready}:
-            return
-        if run.clock.now() >= end:
-            raise RolloutError(f"Kubernetes does not list the Ready pods as endpoints of Service {trial}.")
-        run.progress.show("waiting for Kubernetes to list the pods as endpoints")
-        run.clock.sleep(_TRIAL_POLL)
-
-
-def overlap(
-    run: Run, plan: Plan, source: Mapping[str, str], target: Mapping[str, str], poll: Callable[[], object]
-) -> None:
+def _overlap(run: Run, plan: Plan, source: Mapping[str, str], to: str | None, poll: Callable[[], object]) -> None:
     """Keeps both sides behind the Service, for a load balancer that drops targets at once and adds them late."""
-    if not plan.settings.overlap or not run.can_serve(source):
+    target = run.record.selector(to) if to else run.record.adopted_selector
+    if not (plan.settings.overlap and target and run.can_serve(source) and run.can_serve(target)):
         return
     if all(service.selector == target for service in run.cluster.serve_services()):
         return
-    both = selector_of_both(source, target)
-    label(run, (*run.cluster.pods(source), *run.cluster.pods(target)), both)
-    select(run, plan, both)
-    end = run.clock.now() + plan.settings.overlap
-    while (left := end - run.clock.now()) > 0:
+    both = selectors.selector_of_both(source, target)
+    selectors.label(run, (*run.cluster.pods(source), *run.cluster.pods(target)), both)
+    selectors.set_serve_selector(run, plan, both)
+    if to:
+        selectors.enable_keep_alive(run, run.pods(to))
+    end = run.now() + plan.settings.overlap
+    while (left := end - run.now()) > 0:
         run.progress.show(f"both generations are behind the Service, {format_duration(left)} left")
         poll()
-        run.clock.sleep(min(POLL, left))
-        label(run, (*run.cluster.pods(source), *run.cluster.pods(target)), both)
-
-
-def selector_of_both(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
-    """Matches only the pods that are given it as a label, so never a standby or a failed generation."""
-    return {names.OVERLAP_LABEL: digest(sorted(map(digest, (dict(one), dict(other)))))[:16]}
-
-
-def label(run: Run, pods: Iterable[Pod], labels: Mapping[str, str]) -> None:
-    for pod in pods:
-        if not pod.matches(labels):
-            run.cluster.label_pod(pod.name, labels)
-
-
-def disable_keep_alive(run: Run, generation: str) -> None:
-    """A selector moves only new connections. Once the endpoints follow it, the kept-alive ones are ended too."""
-    run.left_at.pop(generation, None)  # It may have left before in this run, and come back.
-    end = run.clock.now() + _ENDPOINTS_WAIT
-    while is_in_endpoints(run, generation) and run.clock.now() < end:
-        run.clock.sleep(QUICK_POLL)
-    run.ray.tell(run.pods(generation), protocol.CLOSE)
-
-
-def is_selected(services: Iterable[LiveObject], pods: Sequence[Pod]) -> bool:
-    return any(pod.matches(service.selector) for service in services for pod in pods)
-
-
-def is_in_endpoints(run: Run, generation: str) -> bool:
-    listed = {item.pod for service in run.cluster.serve_services() for item in run.cluster.endpoints(service.name)}
-    if any(pod.name in listed for pod in run.pods(generation)):
-        run.left_at.pop(generation, None)
-        return True
-    run.left_at.setdefault(generation, run.clock.now())
-    return False
+        run.sleep(min(POLL, left))
+        selectors.label(run, (*run.cluster.pods(source), *run.cluster.pods(target)), both)

@@ -1,38 +1,37 @@
-"""Stopping the old generation to make room for the new one, and starting it again if that fails."""
+"""RECREATING stops the stable generation to make room for the candidate, and RESTARTING starts it again."""
 
-from rayservice.rollout.held_size import make_whole
 from rayservice.rollout.run import Run
-from rayservice.rollout.steps import switch as traffic
-from rayservice.rollout.steps.drain import drain, retire_others, stop, wait_until_gone
+from rayservice.rollout.steps import selectors
+from rayservice.rollout.steps.drain import drain, retire_others, spared, stop, wait_until_gone
+from rayservice.rollout.steps.restore import try_to_restore
+from rayservice.rollout.steps.sizes import full_size
 from rayservice.state.plan import Plan
-from rayservice.state.record import Phase, Size
 
 
-def make_room(run: Run, plan: Plan, size: Size | None) -> None:
-    """`size` is what the old generation comes back at."""
-    if old := run.record.active:
-        run.save(
-            lambda record: record.with_generation(old, held=size).but(phase=Phase.RECREATING, active=None, previous=old)
-        )
-        run.announce("Recreating", f"{old}: stopping to make room; the service is down until its successor is ready")
-    traffic.point(run, plan, None)
-    if leaving := run.record.previous:
-        drain(run, leaving)
-        stop(run, leaving)
-        wait_until_gone(run, leaving)
+def make_room(run: Run, plan: Plan) -> None:
+    if stable := run.record.stable:
+        run.update_generation(stable, pinned=full_size(run, stable))
+        run.announce("Recreating", f"{stable}: stopping to make room; the service is down until its successor is ready")
+    selectors.set_selector(run, plan, None)
+    _stop_others(run, plan)
+    if stable:
+        drain(run, stable)
+        stop(run, stable)
+        wait_until_gone(run, stable)
 
 
-def restart_previous(run: Run, plan: Plan) -> None:
-    """From the phase RECREATING. The old generation is the active one again even if it does not come up."""
-    old = run.record.previous
-    if any(service.selector != run.record.selector(old) for service in run.cluster.serve_services()):
-        traffic.point(run, plan, None)
-    for generation in retire_others(run, {old, plan.standby_generation}):
+def restart_stable(run: Run, plan: Plan) -> None:
+    """The stable generation gets the Service back in the next phase, even if it does not come up."""
+    stable = run.record.stable
+    if stable is None:
+        return
+    if any(service.selector != run.record.selector(stable) for service in run.cluster.serve_services()):
+        selectors.set_selector(run, plan, None)
+    _stop_others(run, plan)
+    run.announce("Restoring", f"{stable}: starting again")
+    try_to_restore(run, plan)
+
+
+def _stop_others(run: Run, plan: Plan) -> None:
+    for generation in retire_others(run, spared(run.record, plan)):
         wait_until_gone(run, generation)
-    if old:
-        run.announce("Restoring", f"{old}: starting again")
-    is_back = make_whole(run, plan, old)
-    run.save(lambda record: record.but(phase=Phase.SETTLED, active=old, previous=None))
-    traffic.point(run, plan, old)
-    if old and is_back:
-        run.announce("RolledBack", f"{old}: has the traffic again")

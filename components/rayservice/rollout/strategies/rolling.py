@@ -1,7 +1,4 @@
-"""Moving capacity from one generation to another in steps, with both behind the Service.
-
-Each step is worked out from the live sizes, so the same code goes forward, resumes and goes back.
-"""
+"""ROLLING moves capacity to the candidate in steps, with both generations serving. ROLLING_BACK undoes that."""
 
 from contextlib import suppress
 from fractions import Fraction
@@ -10,88 +7,128 @@ from rayservice.health.capacity import shortfalls
 from rayservice.model import serve
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
-from rayservice.rollout.errors import ReleaseFailed
-from rayservice.rollout.observe import look, observe
+from rayservice.rollout.errors import ReleaseFailed, RolloutError
 from rayservice.rollout.run import POLL, Run
 from rayservice.rollout.runtime import read_runtime
-from rayservice.rollout.shares import FULL, fraction_of, next_fraction, part_of
-from rayservice.rollout.steps import switch as traffic
+from rayservice.rollout.steps import selectors
 from rayservice.rollout.steps.bake import Bake
-from rayservice.rollout.steps.gate import Gate
-from rayservice.rollout.steps.scale_in import patient_options, wait_for_leavers
-from rayservice.rollout.steps.sizes import live_pods, set_pods
+from rayservice.rollout.steps.readiness import Readiness
+from rayservice.rollout.steps.scale_in import shutdown_options, wait_for_scale_in
+from rayservice.rollout.steps.sizes import set_pods
+from rayservice.rollout.stopwatch import look
 from rayservice.state.errors import ConfigRejected, PodUnreachable
+from rayservice.state.generation import Generation
 from rayservice.state.observations import Pod, Serve, Snapshot
 from rayservice.state.plan import Plan
-from rayservice.state.record import Size
+from rayservice.state.reasons import Reason
+from rayservice.state.sizes import FULL, next_fraction, part_of
 
 _STEP_BAKE = 10
-_FALLING_PATIENCE = 30
+_OLD_TIMEOUT = 30
+_HARMFUL = (Reason.ERROR_RATE, Reason.CHECK_FAILED, Reason.NO_READY_POD, Reason.SELECTED_BY_HAND)
+
+
+def roll_forward(run: Run, plan: Plan) -> None:
+    """Has nothing to do if the surge allowed the candidate its full size from the start."""
+    stable = run.record.stable
+    if stable and run.record.generations[stable].pinned:
+        RollingUpdate(run, plan, plan.generation, stable, Bake(run, plan)).complete()
+
+
+def roll_back(run: Run, plan: Plan) -> None:
+    """Leaves a candidate that answers wrongly, or not at all, to the next phase, which takes it out in one step."""
+    record = run.record
+    stable, candidate = record.stable, record.candidate
+    if not (stable and candidate and record.generations[stable].pinned) or (
+        record.failure and record.failure.reason in _HARMFUL
+    ):
+        return
+    if selectors.has_traffic(run, candidate) and run.can_serve(record.selector(stable)) and _answers(run, candidate):
+        update = RollingUpdate(run, plan, stable, candidate, None)
+        update.complete()
+        update.watch()
+
+
+def _answers(run: Run, generation: str) -> bool:
+    try:
+        deployments = (look(run, generation, 0).serve or Serve()).deployments
+    except ReleaseFailed as failure:
+        if failure.reason == Reason.UNOBSERVABLE:  # The stable generation could not be given its replicas back either.
+            raise RolloutError(f"{generation} cannot be rolled back, since {failure}") from None
+        return False
+    return bool(deployments) and all(
+        item.status != "UNHEALTHY" and (item.running or not item.target) for item in deployments
+    )
 
 
 class RollingUpdate:
-    """Both generations have passed the gate, and are held. `bake` watches the rising one."""
+    """Grows `new` and shrinks `old`. Each one's entry stores its step before it is taken. `bake` watches `new`."""
 
     def __init__(self, run: Run, plan: Plan, new: str, old: str, bake: Bake | None) -> None:
         self._run, self._plan, self._new, self._old, self._bake = run, plan, new, old, bake
-        self._both = traffic.selector_of_both(run.record.selector(new), run.record.selector(old))
+        self._both = selectors.selector_of_both(run.record.selector(new), run.record.selector(old))
 
     def complete(self) -> None:
-        """Ends with the rising generation whole, and the falling one at its last share, which is never 0."""
-        run, new, old = self._run, self._new, self._old
-        whole, other = self._size(new).pods, self._size(old).pods
-        if fraction_of(other, live_pods(run, old)) == FULL:
-            with suppress(ReleaseFailed):  # It may be what is wrong with it that the update mends.
-                self._settle(old, FULL, {}, _FALLING_PATIENCE)
-        share = fraction_of(whole, live_pods(run, new))
+        """Ends with the new generation at its full size, and the old one at its last step, which is never 0."""
+        full, other = self._entry(self._new).full_size.pods, self._entry(self._old).full_size.pods
+        if self._entry(self._old).fraction == FULL:
+            with suppress(ReleaseFailed):  # The update may be the cure for what is wrong with it.
+                self._settle(self._old, FULL, {}, _OLD_TIMEOUT)
+        fraction = self._entry(self._new).fraction
         while True:
-            if share:
-                self._grow(share)
-                if share == FULL:
+            if fraction:
+                self._grow(fraction)
+                if fraction == FULL:
                     return
-                self._watch()
-                self._shrink(FULL - share)
-            share = next_fraction(whole, share, other, live_pods(run, old), self._plan.settings.max_surge)
+                self.watch()
+                self._shrink(FULL - fraction)
+            fraction = next_fraction(full, fraction, other, self._run.sizes(self._old), self._plan.settings.max_surge)
 
-    def _grow(self, share: Fraction) -> None:
-        """New workers join the Service only now: a proxy is ready long before the replica beside it is."""
-        run, pods = self._run, part_of(self._size(self._new).pods, share)
-        set_pods(run, self._new, pods, run.record.generations[self._new].most)
-        self._settle(self._new, share, pods, self._plan.settings.ready_timeout)
-        inside = [self._label(self._old), self._label(self._new)]
-        for members in inside:
-            traffic.reopen(run, members)
-        traffic.select(run, self._plan, self._both)
-        for generation, members in zip((self._old, self._new), inside, strict=True):
+    def watch(self) -> None:
+        """Bakes a step, and gives a load balancer `overlap` to find the new workers before old ones go."""
+        run, settings, bake = self._run, self._plan.settings, self._bake
+        end = run.now() + settings.overlap
+        baked = bake.elapsed + min(settings.bake, _STEP_BAKE) if bake else 0
+        while not self._poll() or run.now() < end or (bake and bake.elapsed < baked):
+            run.sleep(POLL)
+
+    def _grow(self, fraction: Fraction) -> None:
+        """New workers join the Service only at the end: a proxy is ready long before the replica beside it is."""
+        run, new, live = self._run, self._new, self._run.sizes(self._new)
+        run.update_generation(new, step=str(fraction))
+        pods = part_of(self._entry(new).full_size.pods, fraction)
+        kept = {group: max(size, live.get(group, 0)) for group, size in pods.items()}
+        set_pods(run, new, kept, self._entry(new).max_sizes)
+        self._settle(new, fraction, pods, self._plan.settings.ready_timeout)
+        inside = {generation: self._label(generation) for generation in (self._old, new)}
+        selectors.set_serve_selector(run, self._plan, self._both)
+        for generation, members in inside.items():
+            selectors.enable_keep_alive(run, members)
             names = {pod.name for pod in members}
-            run.ray.tell([pod for pod in run.pods(generation) if pod.name not in names], protocol.CLOSE)
-        run.announce("Rolling", f"{self._new}: at {float(share):.0%} of its size")
+            run.writer.orders.send([pod for pod in run.pods(generation) if pod.name not in names], protocol.CLOSE)
+        run.announce("Rolling", f"{new}: at {float(fraction):.0%} of its size")
 
-    def _watch(self) -> None:
-        """A load balancer gets `overlap` to find the new workers before old ones go."""
-        run, settings = self._run, self._plan.settings
-        end = run.clock.now() + max(settings.overlap, min(settings.bake, _STEP_BAKE) if self._bake else 0)
-        while not self._poll() or run.clock.now() < end:
-            run.clock.sleep(POLL)
-
-    def _shrink(self, share: Fraction) -> None:
+    def _shrink(self, fraction: Fraction) -> None:
         """Replicas leave before workers do."""
-        run, plan, generation = self._run, self._plan, self._old
-        whole, live = self._size(generation).pods, live_pods(run, generation)
-        pods = {group: min(size, live.get(group, 0)) for group, size in part_of(whole, share).items()}
-        told = self._lower(min(share, fraction_of(whole, live) or share))
-        if told:
-            self._require_room(wait_for_leavers(run, plan, generation, self._poll), pods)
-        set_pods(run, generation, pods, {})
-        wait_for_leavers(run, plan, generation, self._poll, blind=not told)
-        run.announce("Rolling", f"{generation}: at {float(share):.0%} of its size")
+        run, plan, old = self._run, self._plan, self._old
+        fraction, live = min(fraction, self._entry(old).fraction or FULL), run.sizes(old)
+        run.update_generation(old, step=str(fraction))
+        step = part_of(self._entry(old).full_size.pods, fraction)
+        pods = {group: min(size, live.get(group, 0)) for group, size in step.items()}
+        was_told = self._lower(fraction)
+        if was_told:
+            self._require_room(wait_for_scale_in(run, plan, old, self._poll), pods)
+        set_pods(run, old, pods, {})
+        wait_for_scale_in(run, plan, old, self._poll, pods_only=not was_told)
+        run.announce("Rolling", f"{old}: at {float(fraction):.0%} of its size")
 
     def _require_room(self, snapshot: Snapshot, pods: dict[str, int]) -> None:
         """Serve keeps one replica of each deployment at any capacity, and the last one must not lose its worker."""
         left = {pod.ip for group, size in pods.items() for pod in [p for p in snapshot.pods if p.group == group][:size]}
         nodes = [node for node in snapshot.nodes or () if node.ip in left]
         if len(nodes) == len(left) and any(shortfalls((snapshot.serve or Serve()).deployments, nodes)):
-            raise ReleaseFailed(f"the replicas of {self._old} do not fit fewer workers. Raise rollout.maxSurge")
+            text = f"the replicas of {self._old} do not fit fewer workers. Raise rollout.maxSurge"
+            raise ReleaseFailed(Reason.REPLICAS_DO_NOT_FIT, text)
 
     def _poll(self) -> bool:
         self._label(self._old)
@@ -102,35 +139,36 @@ class RollingUpdate:
         pods = self._run.cluster.pods(self._run.record.selector(generation))
         has_workers = any(pod.serving and not pod.is_head for pod in pods)
         members = [pod for pod in pods if not (pod.is_head and has_workers) or pod.matches(self._both)]
-        traffic.label(self._run, members, self._both)
+        selectors.label(self._run, members, self._both)
         return members
 
-    def _settle(self, generation: str, share: Fraction, pods: dict[str, int], timeout: float) -> None:
-        exclude_head = self._run.record.generations[generation].exclude_head
-        gate = Gate(self._run, generation, pods, exclude_head, timeout, fresh=False)
-        gate.settle(self._config(generation, share, look(self._run, generation, timeout)), self._poll if pods else None)
+    def _settle(self, generation: str, fraction: Fraction, pods: dict[str, int], timeout: float) -> None:
+        config = self._config(generation, fraction, look(self._run, generation, timeout))
+        readiness = Readiness(self._run, generation, pods, self._entry(generation).exclude_head, timeout)
+        readiness.settle(config, self._poll if pods else None)
 
-    def _lower(self, share: Fraction) -> bool:
-        """With no gate, since a generation on its way out need not be well. False if Serve cannot be told."""
-        run, end = self._run, self._run.clock.now() + _FALLING_PATIENCE
-        while run.clock.now() < end:
-            snapshot = observe(run.cluster, run.ray, self._old)
+    def _lower(self, fraction: Fraction) -> bool:
+        """Lowers the old generation's replicas, which need not be healthy. Returns False if Serve cannot be told."""
+        run, end = self._run, self._run.now() + _OLD_TIMEOUT
+        while run.now() < end:
+            snapshot = run.observe(self._old)
             if snapshot.head and snapshot.serve:
                 with suppress(PodUnreachable, ConfigRejected):
-                    run.ray.apply(snapshot.head, self._config(self._old, share, snapshot))
+                    run.writer.orders.apply(snapshot.head, self._config(self._old, fraction, snapshot))
                     return True
-            run.clock.sleep(POLL)
+            if not self._poll():  # While neither side can be seen, the old one's silence says nothing about it.
+                end = run.now() + _OLD_TIMEOUT
+            run.sleep(POLL)
         run.progress.warn(f"Serve in {self._old} does not answer, so its workers leave with their replicas on them.")
         return False
 
-    def _config(self, generation: str, share: Fraction, snapshot: Snapshot) -> Document:
-        last_good = read_runtime(self._run.cluster, generation).serve
+    def _config(self, generation: str, fraction: Fraction, snapshot: Snapshot) -> Document:
+        last_good = read_runtime(self._run, generation).serve
         if last_good is None:
-            raise ReleaseFailed(f"the Secret of {generation} has lost its Serve config")
-        held = serve.pinned(last_good, self._size(generation).replicas, exactly=True)
-        patient = patient_options(snapshot, self._plan.settings.drain_timeout)
-        return serve.at_capacity(serve.with_all_options(held, patient), share)
+            raise ReleaseFailed(Reason.CONFIG_NOT_APPLIED, f"the Secret of {generation} has lost its Serve config")
+        pinned = serve.pinned(last_good, self._entry(generation).full_size.replicas, exactly=True)
+        options = shutdown_options(snapshot, self._plan.settings.drain_timeout)
+        return serve.at_capacity(serve.with_all_options(pinned, options), fraction)
 
-    def _size(self, generation: str) -> Size:
-        entry = self._run.record.generations[generation]
-        return entry.held or Size(pods=entry.sizes)
+    def _entry(self, generation: str) -> Generation:
+        return self._run.record.generations[generation]

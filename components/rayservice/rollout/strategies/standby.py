@@ -1,36 +1,21 @@
-"""Keeping a second release warm and gated, behind a Service of its own."""
+"""WARMING takes a second release through the gate, to keep it behind a Service of its own."""
 
-from rayservice.rollout.candidate import discard, pass_gate, with_pass
-from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run
-from rayservice.rollout.steps import switch as traffic
 from rayservice.rollout.steps.drain import drain
+from rayservice.rollout.steps.gate import mark_passed, mark_started, pass_gate
+from rayservice.state.generation import Stage
 from rayservice.state.plan import Plan
-from rayservice.state.record import Size, Stage
-
-from .in_place import is_as_planned
+from rayservice.state.sizes import Size
 
 
-def keep_standby(run: Run, plan: Plan | None) -> None:
-    """`plan` is the standby's own. Its generation may be the one that has just given up the traffic."""
-    if plan is None:
-        if run.record.standby:
-            run.save(lambda record: record.but(standby=None))
-        return
-    generation = plan.generation
+def warm(run: Run, plan: Plan) -> None:
+    """The standby's generation may be the one that has just given up the traffic."""
+    assert plan.standby
+    generation = plan.standby.generation
     if run.record.standby != generation and run.record.generations[generation].stage == Stage.GATED:
-        drain(run, generation)  # The main Service's kept-alive clients must not stay on it.
-    if run.record.standby != generation or not is_as_planned(run, plan):
-        try:
-            pass_gate(run, plan, Size(pods=plan.sizes))
-        except ReleaseFailed as failure:
-            run.announce("StandbyFailed", f"{generation} failed the gate: {failure}", warning=True)
-            traffic.point_standby(run, None)
-            discard(run, plan, keep=plan.settings.keep_failed)
-            raise ReleaseFailed(
-                f"The standby, {generation}, failed the gate. The service is not affected.\n{failure}"
-            ) from None
-        run.save(lambda record: with_pass(record, plan, None).but(standby=generation))
-        run.announce("Standby", f"{generation}: is the standby")
-    traffic.reopen(run, run.pods(generation))
-    traffic.point_standby(run, generation)
+        drain(run, generation)  # The serve Service's kept-alive clients must not stay on it.
+    mark_started(run, generation)
+    pass_gate(run, plan.standby, Size(pods=plan.standby.sizes))
+    mark_passed(run, plan.standby)
+    run.writer.save(run.record.but(standby=generation))
+    run.announce("Standby", f"{generation}: is the standby")

@@ -1,0 +1,17 @@
+"""Deletes the generations that Pulumi's state may lack: those of a killed run, another stack, or a lost state."""
+
+from .run import Run
+from .steps.drain import retire
+
+
+def collect_garbage(run: Run, but: str | None = None) -> None:
+    objects = run.cluster.objects()
+    orphans = {item.generation for item in objects if item.generation} - run.record.generations.keys()
+    for generation in sorted({*orphans, *run.record.untracked} - {but}):
+        retire(run, generation)
+        run.announce("Swept", f"{generation}: deleting its objects")
+        # The Secret goes last, since it says that the generation is stopped.
+        for item in sorted(objects, key=lambda item: item.kind == "Secret"):
+            if item.generation == generation:
+                run.writer.delete(item)
+        run.writer.save(run.record.without_generation(generation))

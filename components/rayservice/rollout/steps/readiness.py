@@ -1,0 +1,175 @@
+"""Gives a generation a Serve config, and waits until it serves that config."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from rayservice.health import findings
+from rayservice.health.findings import Finding
+from rayservice.model import serve
+from rayservice.model.fields import Document
+from rayservice.model.groups import HEAD_GROUP
+from rayservice.model.spec import Check
+from rayservice.model.units import format_duration
+from rayservice.rollout.errors import ReleaseFailed
+from rayservice.rollout.run import POLL, QUICK_POLL, Run
+from rayservice.rollout.stopwatch import Stopwatch, describe, look
+from rayservice.state import names
+from rayservice.state.errors import ConfigRejected, ForwardFailed, PodUnreachable
+from rayservice.state.observations import Serve, Snapshot
+from rayservice.state.reasons import Reason
+
+from .checks import try_checks
+
+
+class Readiness:
+    """All of its waits share one timeout. `is_new` says that the generation has never served this release."""
+
+    def __init__(
+        self,
+        run: Run,
+        generation: str,
+        sizes: Mapping[str, int],
+        exclude_head: bool,
+        timeout: float,
+        *,
+        is_new: bool = False,
+    ) -> None:
+        self._run, self._generation, self._sizes, self._is_new = run, generation, sizes, is_new
+        self._selector = names.serve_selector(generation, exclude_head)
+        self._timeout, self._stopwatch = timeout, Stopwatch(run)
+        self._has_started_serve = False
+        self.config: Document | None = None
+        """What Serve has taken last, unless something has replaced it since."""
+        self._head_id: object = None
+        self._config_id: object = None
+
+    def settle(self, config: Document, poll: Callable[[], object] | None = None) -> Snapshot:
+        """Applies the config once the declared nodes have joined, so that replicas spread over all of them."""
+        run, self.config = self._run, None
+        replicas_seen: dict[str, set[str]] = {}
+        while True:
+            snapshot = run.observe(self._generation)
+            if snapshot.serve and self._is_replaced(snapshot):
+                self.config = None
+            no_nodes = list(findings.of_nodes(snapshot, self._sizes))
+            found = [*(findings.of_memory(snapshot) if self._is_new else ()), *findings.of_pods(snapshot), *no_nodes]
+            if self.config and not no_nodes:
+                found += findings.of_applications(snapshot, serve.application_names(config), to_target=self._is_new)
+                found += findings.of_failed_starts(snapshot, replicas_seen)
+                found += findings.of_proxies(snapshot, self._selector)
+            elif not no_nodes:
+                found += self._apply(snapshot, config)  # Before any verdict, since the config may be the cure.
+            self._stopwatch.judge(found)
+            if not found and self._config_id:
+                return snapshot
+            run.progress.show(f"{self._generation}: {_progress(snapshot, self._sizes, found)}")
+            if no_nodes and self._start_serve(snapshot, config):
+                continue  # The workers may have joined meanwhile.
+            self._require_time_left(found)
+            if poll:
+                poll()
+            self._pause(snapshot, found)
+
+    def prove(self, config: Document, replicas: Mapping[str, Mapping[str, int]] | None = None) -> Snapshot:
+        """Settles with at least one replica of every deployment, which may leave Serve with another config.
+
+        Serve calls a deployment with no replica healthy without ever having run its code. `replicas` asks
+        for more of those whose bounds are in the code; Serve keeps that number when it gets its own bounds back.
+        """
+        for application, listed in list(serve.deployments(config)):
+            if (listed.get("autoscaling_config") or {}).get("min_replicas") == 0:
+                config = serve.with_min_replicas(config, application, listed["name"], 1)
+        while True:
+            snapshot = self.settle(config)
+            deployments = (snapshot.serve or Serve()).deployments
+            for item in deployments:
+                wanted = max(1, min(item.max_replicas, (replicas or {}).get(item.application, {}).get(item.name, 0)))
+                if item.target < wanted:
+                    config = serve.with_min_replicas(config, item.application, item.name, wanted)
+            if config == self.config:
+                if idle := [item for item in deployments if not item.target]:
+                    text = f"{idle[0]} runs no replica even when asked for one, so it cannot be proven"
+                    raise ReleaseFailed(Reason.REPLICAS_MISSING, text)
+                return snapshot
+
+    def pass_checks(self, checks: Sequence[Check]) -> None:
+        """Makes the checks that have a path, and then makes sure that it was this config that answered them."""
+        run, count = self._run, sum(check.url is None for check in checks)
+        while count:
+            run.progress.show(f"running {count} check{'s' * (count > 1)}")
+            unsent = try_checks(run, checks, [pod for pod in run.cluster.pods(self._selector) if pod.serving])
+            self._stopwatch.judge(unsent)
+            if not unsent:
+                return self.require_same_config()
+            self._require_time_left(unsent)
+            run.sleep(POLL)
+        return None
+
+    def require_same_config(self) -> None:
+        """Fails if Serve no longer runs what was settled. After a restart it runs the last good config."""
+        if self._is_replaced(look(self._run, self._generation, self._timeout)):
+            text = "the head restarted, or Serve was given another config, while this one was being tested"
+            raise ReleaseFailed(Reason.CONFIG_REPLACED, text)
+
+    def _is_replaced(self, snapshot: Snapshot) -> bool:
+        """Compares with the first poll after the config was applied."""
+        if not (self.config and snapshot.serve and snapshot.serve.applications) or snapshot.head_id != self._head_id:
+            return True
+        self._config_id = self._config_id or snapshot.config_id
+        return snapshot.config_id != self._config_id
+
+    def _apply(self, snapshot: Snapshot, config: Document) -> list[Finding]:
+        assert snapshot.head
+        assert snapshot.serve
+        self._head_id, self._config_id = snapshot.head_id, None
+        try:
+            self._run.writer.orders.apply(snapshot.head, config)
+        except ConfigRejected as error:
+            return [Finding(Reason.CONFIG_REJECTED, "config", "Serve rejects the config", 0, str(error))]
+        except PodUnreachable as error:
+            reason = Reason.UNOBSERVABLE if isinstance(error, ForwardFailed) else Reason.CONFIG_NOT_APPLIED
+            return [Finding(reason, "config", f"Serve has not taken its config: {error}")]
+        # A head that has just restarted may be restoring its last good config, so this one is then applied again.
+        if snapshot.serve.applications or not self._run.record.generations[self._generation].serve_digest:
+            self.config = config
+        return []
+
+    def _start_serve(self, snapshot: Snapshot, config: Document) -> bool:
+        """Starts Serve while the workers are on their way, since that takes seconds. Returns whether it did so now."""
+        is_first = self._is_new and not self._has_started_serve
+        if not (is_first and snapshot.head and snapshot.serve and not snapshot.serve.proxies):
+            return False
+        with suppress(PodUnreachable, ConfigRejected):  # The whole config follows, and then these are reported.
+            self._run.writer.orders.apply(snapshot.head, {**config, "applications": []})
+            self._has_started_serve = True
+        return self._has_started_serve
+
+    def _require_time_left(self, found: list[Finding]) -> None:
+        if self._stopwatch.elapsed >= self._timeout:
+            reasons = sorted((item.reason for item in found), key=lambda reason: reason != Reason.NO_ROOM)
+            cause = describe(self._run, found) or "Serve has only just taken its config"
+            text = f"not ready within rollout.readyTimeout ({format_duration(self._timeout)}):\n{cause}"
+            raise ReleaseFailed(next(iter(reasons), Reason.DEPLOYING), text)
+
+    def _pause(self, snapshot: Snapshot, found: list[Finding]) -> None:
+        """Waits for the next poll. Readiness comes last, and listing the pods shows it at less cost."""
+        run = self._run
+        if not found or found != list(findings.of_proxies(snapshot, self._selector)):
+            run.sleep(POLL if found else QUICK_POLL)
+            return
+        end, ready = run.now() + POLL, {pod.name for pod in snapshot.pods if pod.serving}
+        while run.now() < end and ready == {pod.name for pod in run.pods(self._generation) if pod.serving}:
+            run.sleep(QUICK_POLL)
+
+
+def _progress(snapshot: Snapshot, sizes: Mapping[str, int], found: list[Finding]) -> str:
+    workers = {group: size for group, size in sizes.items() if group != HEAD_GROUP}
+    parts = [f"{sum(pod.scheduled for pod in snapshot.pods)}/{sum(sizes.values())} pods scheduled"]
+    if workers:
+        parts.append(f"{sum(map(snapshot.joined, workers))}/{sum(workers.values())} workers joined")
+    if snapshot.serve:
+        parts += [f"{name} {application.status}" for name, application in snapshot.serve.applications.items()]
+    elif not snapshot.forward_error:
+        parts.append("Ray is starting")
+    reason = next((item.text for item in found if item.explains), None)
+    return ", ".join(parts) + (f"; {reason}" if reason else "")

@@ -1,0 +1,109 @@
+"""Sets what the Services select."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from rayservice.pod import protocol
+from rayservice.rollout.errors import RolloutError
+from rayservice.rollout.run import QUICK_POLL, Run
+from rayservice.state import names
+from rayservice.state.identity import digest
+from rayservice.state.live import is_selected
+from rayservice.state.observations import Pod
+from rayservice.state.plan import Plan
+
+_TRIAL_TIMEOUT = 300
+_TRIAL_POLL = 0.1
+_ENDPOINTS_TIMEOUT = 30
+_KEEP_ALIVE_TIMEOUT = 3
+
+
+def set_selector(run: Run, plan: Plan, generation: str | None) -> None:
+    """Makes the serve and head Services select a generation, or nothing. Writes only what differs."""
+    set_serve_selector(run, plan, run.record.selector(generation))
+    head = run.cluster.find("Service", names.head_service_name(run.cluster.service))
+    if head and head.selector != names.head_selector(generation):
+        run.writer.select(head.name, names.head_selector(generation))
+    if generation:
+        enable_keep_alive(run, run.pods(generation))
+
+
+def set_serve_selector(run: Run, plan: Plan, selector: Mapping[str, str]) -> None:
+    """Also moves a serve Service under an earlier name, until Pulumi deletes it."""
+    current = {service.name: service.selector for service in run.cluster.serve_services()}
+    behind = [name for name in sorted({plan.serve_service, *current}) if current.get(name) != selector]
+    if behind:
+        _try_out(run, plan, selector)
+    for name in behind:
+        run.writer.select(name, selector)
+
+
+def set_standby_selector(run: Run, generation: str | None, only_from: str | None = None) -> None:
+    """With `only_from`, changes the standby Service only if it selects that generation now."""
+    service = run.cluster.find("Service", names.standby_service_name(run.cluster.service))
+    selector = run.record.selector(generation)
+    if generation:
+        enable_keep_alive(run, run.pods(generation))
+    if service and service.selector != selector and only_from in (None, service.selector.get(names.GENERATION_LABEL)):
+        run.writer.select(service.name, selector)
+
+
+def _try_out(run: Run, plan: Plan, selector: Mapping[str, str]) -> None:
+    """Waits until the endpoints controller knows the pods as we do.
+
+    It hears of pods and of Services separately, and after an API outage its view of pods can be a minute old. A
+    selector that it hears of first would leave the Service with no endpoints.
+    """
+    trial, end = names.trial_service_name(plan.generation), run.now() + _TRIAL_TIMEOUT
+    if not run.can_serve(selector):
+        return
+    run.writer.select(trial, selector)
+    while True:
+        serving = {pod.name for pod in run.cluster.pods(selector) if pod.serving}
+        if serving <= {item.pod for item in run.cluster.endpoints(trial) if item.ready}:
+            return
+        if run.now() >= end:
+            raise RolloutError(f"Kubernetes does not list the Ready pods as endpoints of Service {trial}.")
+        run.progress.show("waiting for Kubernetes to list the pods as endpoints")
+        run.sleep(_TRIAL_POLL)
+
+
+def selector_of_both(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
+    """Returns a selector that matches only the pods that are given it as a label, and so never a standby."""
+    return {names.OVERLAP_LABEL: digest(sorted(map(digest, (dict(one), dict(other)))))[:16]}
+
+
+def label(run: Run, pods: Iterable[Pod], labels: Mapping[str, str]) -> None:
+    for pod in pods:
+        if not pod.matches(labels):
+            run.writer.label(pod, labels)
+
+
+def enable_keep_alive(run: Run, pods: Sequence[Pod]) -> None:
+    """Lets pods keep connections alive again. One that misses this loses nothing, but its clients reconnect."""
+    end = run.now() + _KEEP_ALIVE_TIMEOUT
+    if None in run.writer.orders.send(pods, protocol.OPEN).values():
+        while run.writer.orders.is_undelivered(protocol.OPEN) and run.now() < end:
+            run.sleep(QUICK_POLL)
+
+
+def disable_keep_alive(run: Run, generation: str) -> None:
+    """Ends the kept-alive connections once the endpoints follow the selector, which moves only new ones."""
+    run.left_at.pop(generation, None)  # It may have left before in this run, and come back.
+    end = run.now() + _ENDPOINTS_TIMEOUT
+    while is_in_endpoints(run, generation) and run.now() < end:
+        run.sleep(QUICK_POLL)
+    run.writer.orders.send(run.pods(generation), protocol.CLOSE)
+
+
+def has_traffic(run: Run, generation: str | None) -> bool:
+    """Whether a serve Service selects the generation."""
+    return generation is not None and is_selected(generation, run.cluster.serve_services(), run.pods(generation))
+
+
+def is_in_endpoints(run: Run, generation: str) -> bool:
+    listed = {item.pod for service in run.cluster.serve_services() for item in run.cluster.endpoints(service.name)}
+    if any(pod.name in listed for pod in run.pods(generation)):
+        run.left_at.pop(generation, None)
+        return True
+    run.left_at.setdefault(generation, run.now())
+    return False
