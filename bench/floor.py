@@ -40,7 +40,7 @@ class Rendered:
     generation: str
     objects: list[Document]
     """The generation's, whose Deployments have no pods."""
-    lasting: list[Document]
+    shared: list[Document]
 
 
 def render(stack: Stack, config: Document) -> Rendered:
@@ -60,13 +60,18 @@ class Floor:
     def deploy(self, new: Rendered) -> None:
         old, self._serving = self._serving, new
         if old is None:
-            self.stack.create(_as_list(new.lasting))
+            self.stack.create(_as_list(new.shared))
         self._start(new)
-        self._cluster.select(new.service.serve_service_name, names.serve_selector(new.generation, exclude_head=False))
-        self._cluster.select(names.head_service_name("shop"), names.head_selector(new.generation))
+        self._select(new.service.serve_service_name, names.serve_selector(new.generation, exclude_head=False))
+        self._select(names.head_service_name("shop"), names.head_selector(new.generation))
         if old:
             self._drain(old)
             self._delete(old)
+
+    def _select(self, name: str, selector: dict[str, str]) -> None:
+        service = self._cluster.find("Service", name)
+        assert service
+        self._cluster.select(service, selector)
 
     def _start(self, new: Rendered) -> None:
         sizes = {names.deployment_name(new.generation, group.name): group.replicas.min for group in new.service.groups}
@@ -82,7 +87,7 @@ class Floor:
 
         def is_applied() -> bool:
             with suppress(PodUnreachable):
-                self._ray.apply(head, new.service.spec.serve)
+                self._ray.apply(head, new.service.spec.serve, term=0)
                 return True
             return False
 

@@ -10,14 +10,15 @@ _ROUNDING = 1e-6
 
 
 def shortfalls(deployments: Sequence[Deployment], nodes: Sequence[RayNode]) -> Iterator[str]:
-    """Why the fewest replicas that Serve will accept can never all run."""
+    """Yields why the fewest replicas that Serve will accept can never all run."""
     if not nodes:
         return
     fix = "Give it less, or add or enlarge workers"
     for item in deployments:
         if (room := sum(_slots(item, node) for node in nodes)) < item.min_replicas:
             needs = ", ".join(f"{amount:g} {name}" for name, amount in item.needs.items()) or "a node"
-            yield f"{item} can never fit: it wants {item.min_replicas} replicas of {needs}; there is room for {room:g}. {fix}"
+            wants = f"it wants {item.min_replicas} replicas of {needs}"
+            yield f"{item} can never fit: {wants}; there is room for {room:g}. {fix}"
             return
     for name, amount in _needed(deployments, at_minimum=True).items():
         if amount > (total := _total(nodes, name)) + _ROUNDING:

@@ -67,7 +67,7 @@ def of_service(
         if group.replicas and group.generation in record.generations.keys() - {wanted, plan.standby_generation}:
             name = names.deployment_name(group.generation, group.name)
             yield Drift(DriftReason.LEFT_RUNNING, f"Deployment/{name} has {group.replicas} pods, not 0")
-    for orphan in sorted(live.generations - record.generations.keys()):
+    for orphan in sorted({*(live.generations - record.generations.keys()), *record.untracked}):
         yield Drift(DriftReason.ORPHANED, f"an interrupted run left objects of {orphan}")
 
 

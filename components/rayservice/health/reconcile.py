@@ -31,8 +31,11 @@ def _with_live_entries(record: Record, live: Live) -> Record:
     for name in sorted(selected - record.generations.keys()):
         if any(live.sizes(name).values()):
             record = record.but(generations={**record.generations, name: _unknown_entry(name, record, live)})
-    for name in sorted(record.generations.keys() - live.generations - live.serving):
-        record = record.without_generation(name)
+    for name, entry in record.generations.items():
+        # An entry that only the record has may describe another generation of the same name.
+        is_confirmed = name in entries or entry.is_migrated or any(live.sizes(name).values())
+        if not (name in live.serving or (name in live.generations and is_confirmed)):
+            record = record.without_generation(name)
     for name in filter(None, (record.stable, record.candidate, record.standby)):
         if name not in record.generations or record.generations[name].stage == Stage.STOPPED:
             record = record.without_role(name)
@@ -93,7 +96,7 @@ def _from_selectors(record: Record, live: Live) -> Record:
     has_passed = candidate is not None and record.generations[candidate].stage == Stage.GATED
     for name in serving:  # Whatever it was before, it must now be drained.
         record = record.with_generation(name, stage=Stage.GATED)
-    standby = None if record.standby in (stable, candidate) else record.standby
+    standby = live.standby if live.standby in record.generations.keys() - {stable, candidate} else None
     record = record.settled().but(stable=stable, standby=standby)
     if stable is None or candidate is None:
         return record

@@ -1,7 +1,7 @@
 """Deletes the generations that Pulumi's state may lack: those of a killed run, another stack, or a lost state."""
 
 from .run import Run
-from .steps.drain import retire
+from .steps.drain import retire, wait_until_gone
 
 
 def collect_garbage(run: Run, but: str | None = None) -> None:
@@ -9,6 +9,7 @@ def collect_garbage(run: Run, but: str | None = None) -> None:
     orphans = {item.generation for item in objects if item.generation} - run.record.generations.keys()
     for generation in sorted({*orphans, *run.record.untracked} - {but}):
         retire(run, generation)
+        wait_until_gone(run, generation)
         run.announce("Swept", f"{generation}: deleting its objects")
         # The Secret goes last, since it says that the generation is stopped.
         for item in sorted(objects, key=lambda item: item.kind == "Secret"):

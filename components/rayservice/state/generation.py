@@ -51,6 +51,8 @@ class Generation(Stored):
     """Its full size while an update controls its sizing, so that a rollback can restore it."""
     step: str | None = "1"
     """The fraction of `pinned` that a rolling update has given it. None after a migration from format 1."""
+    is_migrated: bool = False
+    """It comes from format 1, whose Secrets hold no entry."""
 
     @property
     def fraction(self) -> Fraction:

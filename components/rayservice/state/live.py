@@ -34,6 +34,13 @@ class Live:
         selectors = [item.selector for item in self.serve_services]
         return {pod.generation for pod in self.pods if pod.serving and any(map(pod.matches, selectors))}
 
+    @property
+    def standby(self) -> str | None:
+        """The generation that the standby Service selects."""
+        services = [item for item in self.objects if item.kind == "Service" and not item.is_serve_service]
+        found = (item for item in services if item.name.endswith(names.standby_service_name("")))
+        return next((item.selector.get(names.GENERATION_LABEL) for item in found), None)
+
     def has_ready_pod(self, selector: Mapping[str, str]) -> bool:
         return any(pod.serving and pod.matches(selector) for pod in self.pods)
 

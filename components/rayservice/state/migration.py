@@ -12,6 +12,7 @@ def from_format_1(stored: Document) -> Record:
     active, previous = stored.get("active"), stored.get("previous")
     rest = {key: value for key, value in stored.items() if key not in ("active", "previous")}
     record = Record.model_validate({**rest, "format": FORMAT})
+    record = record.but(generations={name: entry.but(is_migrated=True) for name, entry in record.generations.items()})
     phase, entries = record.phase, record.generations
     started = next((name for name, entry in entries.items() if entry.stage == Stage.STARTED and name != active), None)
     stable, candidate = {

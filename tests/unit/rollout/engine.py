@@ -58,6 +58,12 @@ class Stack:
         other.state, other.guards, other.rollout = dict(self.state), list(self.guards), self.rollout
         return other
 
+    def import_dropped_services(self, config):
+        """Stands in for the user, who must delete a Service that neither the state nor the config has."""
+        declared = {_key(item) for item in _shared(config).values()}
+        dropped = {key: item for key, item in self.world.objects.items() if not item.generation and key not in declared}
+        self.state |= {key: (item.uid, None) for key, item in dropped.items()}
+
     def process(self, faults=NO_FAULTS, suspending=False, **hooks):
         return Process(self.world, Promise(self.world, suspending), faults, **hooks)
 

@@ -46,6 +46,8 @@ class Process:
     calls: int = 0
     failing_calls: int = 0
     writes: list = field(default_factory=list)
+    write_calls: list = field(default_factory=list)
+    """The number of each call that was a write or an order."""
     warnings: list = field(default_factory=list)
     events: list = field(default_factory=list)
     shown: str = ""
@@ -89,6 +91,7 @@ class Process:
         if len(self.writes) == self.faults.kill_at:
             raise Killed
         self.writes.append(what)
+        self.write_calls.append(self.calls)
 
     def check_lease(self, what):
         self.promise.check_lease(self.run.writer.lease.runner, what)

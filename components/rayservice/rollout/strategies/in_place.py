@@ -3,8 +3,6 @@
 REVERTING gives it back its last good config and sizes.
 """
 
-from contextlib import suppress
-
 from rayservice.health.capacity import has_room_to_surge
 from rayservice.model import serve
 from rayservice.rollout.errors import ReleaseFailed
@@ -73,11 +71,16 @@ def _grow_and_test(run: Run, plan: Plan, before: Snapshot, is_new_release: bool)
     generation, settings = plan.generation, plan.settings
     joined = {group: max(size, before.joined(group)) for group, size in plan.sizes.items()}
     set_pods(run, generation, joined, plan.max_sizes)
-    readiness = Readiness(run, generation, joined, plan.exclude_head, settings.ready_timeout)
     options = shutdown_options(before, settings.drain_timeout)
     if options and (last_good := read_runtime(run, generation).serve):
-        with suppress(ReleaseFailed):  # The change may be the cure for what is wrong now.
-            before = readiness.settle(serve.with_all_options(last_good, options))
+        exclude_head = run.record.generations[generation].exclude_head
+        preparing = Readiness(run, generation, joined, exclude_head, settings.ready_timeout)
+        try:
+            before = preparing.settle(serve.with_all_options(last_good, options))
+        except ReleaseFailed:
+            if preparing.config is None:  # The workers did not come. For anything else, the change may be the cure.
+                raise
+    readiness = Readiness(run, generation, joined, plan.exclude_head, settings.ready_timeout)
     if is_new_release:
         _replace_applications(run, plan, readiness, before, options)
     else:

@@ -149,16 +149,17 @@ class RollingUpdate:
 
     def _lower(self, fraction: Fraction) -> bool:
         """Lowers the old generation's replicas, which need not be healthy. Returns False if Serve cannot be told."""
-        run, end = self._run, self._run.now() + _OLD_TIMEOUT
-        while run.now() < end:
-            snapshot = run.observe(self._old)
+        run, waited = self._run, 0.0
+        while waited < _OLD_TIMEOUT:
+            began, snapshot = run.now(), run.observe(self._old)
             if snapshot.head and snapshot.serve:
                 with suppress(PodUnreachable, ConfigRejected):
                     run.writer.orders.apply(snapshot.head, self._config(self._old, fraction, snapshot))
                     return True
-            if not self._poll():  # While neither side can be seen, the old one's silence says nothing about it.
-                end = run.now() + _OLD_TIMEOUT
+            is_new_seen = self._poll()
             run.sleep(POLL)
+            # While neither side can be reached, the old one's silence says nothing about it.
+            waited += run.now() - began if is_new_seen or not snapshot.forward_error else 0
         run.progress.warn(f"Serve in {self._old} does not answer, so its workers leave with their replicas on them.")
         return False
 
