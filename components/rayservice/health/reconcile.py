@@ -37,7 +37,9 @@ def _with_live_entries(record: Record, live: Live) -> Record:
         if not (name in live.serving or (name in live.generations and is_confirmed)):
             record = record.without_generation(name)
     for name in filter(None, (record.stable, record.candidate, record.standby)):
-        if name not in record.generations or record.generations[name].stage == Stage.STOPPED:
+        is_in_gate = name not in (record.stable, record.standby) and record.phase not in SHARING_PHASES
+        stages = (Stage.NEW, Stage.STARTED, Stage.GATED) if is_in_gate else (Stage.GATED,)
+        if name not in record.generations or record.generations[name].stage not in stages:
             record = record.without_role(name)
     return record
 

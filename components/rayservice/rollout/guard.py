@@ -18,7 +18,7 @@ def finalize(run: Run, generation: str) -> None:
     _require_unneeded(record, live, generation)
     entry = record.generations.get(generation)
     is_stopped = (entry is None or entry.stage == Stage.STOPPED) and not any(live.sizes(generation).values())
-    if live.serve_services and stored.runner and is_stopped:
+    if live.serve_services and stored.runner and stored.update and is_stopped:
         return  # Taking the lease would end another run's update for nothing.
     run.writer.acquire()
     _require_unneeded(run.record, run.cluster.live(), generation)

@@ -129,11 +129,10 @@ class FakeCluster:
         self._write(what, item, lambda found: vars(found).update(changes))
 
     def _write(self, what, item, change, needs_lease=True):
-        """As in Kubernetes, an empty version is no precondition."""
         self._process.call()
         if (found := self._find(item)) is None:
             return
-        if item.version not in ("", str(found.version)):
+        if is_stale(item, found):
             raise Conflict("the object has been modified")
         if needs_lease:
             self._process.check_lease(what)
@@ -197,7 +196,7 @@ class FakeRay:
 
     def apply(self, head, config, term):
         head = self._reach(head)
-        if not _admit(head, term):
+        if not admit(head, term):
             raise StaleTerm(head.term)
         self._process.check_lease("apply")
         self._process.write("apply", lambda: self._world.apply(head, config))
@@ -210,7 +209,7 @@ class FakeRay:
         except PodUnreachable:
             return reports
         reached = [self._world.pods[name] for name in reports if name in self._world.pods]
-        obeying = [pod for pod in reached if _admit(pod, term) and action != protocol.REPORT]
+        obeying = [pod for pod in reached if admit(pod, term) and action != protocol.REPORT]
         if obeying:
             self._process.check_lease(action)
             if action == protocol.FINISH:
@@ -254,7 +253,12 @@ class FakeRay:
         )
 
 
-def _admit(pod, term):
+def is_stale(item, found):
+    """As in Kubernetes, an empty version is no precondition."""
+    return item.version not in ("", str(found.version))
+
+
+def admit(pod, term):
     pod.term = max(pod.term, term or 0)
     return term in (None, pod.term)
 

@@ -40,7 +40,7 @@ def switch_back(run: Run, plan: Plan) -> None:
         selectors.set_selector(run, plan, stable)
     if (had_traffic or record.strategy == Strategy.RECREATE) and run.can_serve(record.fallback):
         run.announce("RolledBack", f"{stable or 'what the Service selected before'}: has the traffic again")
-    if candidate and failed_in != Phase.GATING:
+    if candidate and candidate != record.standby and failed_in != Phase.GATING:
         selectors.disable_keep_alive(run, candidate)
 
 
