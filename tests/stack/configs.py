@@ -3,6 +3,7 @@
 import os
 
 from rayservice.model.merge import overlay
+from testbed.load import Client
 
 QUICK = {"bake": 0, "overlap": 0, "minDrain": 1, "readyTimeout": "5m"}
 # Ray's own bookkeeping takes a quarter of a core for each idle cluster. None of this is on a request's path.
@@ -17,6 +18,21 @@ LIGHT = {
     "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
 WORKER = {"cpu": "50m", "memory": "2Gi"}
+ONE_SLOT = {"rayStartParams": {"resources": '{"slot": 1}'}}
+# A proxy prefers its own pod's replica, so only a new connection reaches a new worker.
+BURST = [Client("burst", f"/?sleep={2 + index / 10}", keep_alive=index % 2, ending="end") for index in range(30)]
+AUTOSCALED = {
+    "placement_group_bundles": [{"CPU": 0.1, "slot": 1}],
+    "autoscaling_config": {
+        "min_replicas": 1,
+        "max_replicas": 3,
+        "target_ongoing_requests": 8,
+        "metrics_interval_s": 1,
+        "look_back_period_s": 4,
+        "upscale_delay_s": 1,
+        "downscale_delay_s": 10,
+    },
+}
 
 
 def application(release, name="probe", deployment=None, **args):

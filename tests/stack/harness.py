@@ -9,7 +9,7 @@ import threading
 import time
 import urllib.request
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import yaml
@@ -18,6 +18,7 @@ from testbed.load import Client, Door, Load
 
 ROOT = Path(__file__).parents[2]
 KINDS = "deployments,replicasets,pods,services,configmaps,secrets,ingresses,poddisruptionbudgets,persistentvolumeclaims"
+_BUILT_IN = "ConfigMap/kube-root-ca.crt"
 NOT_ENDED = "status.phase!=Failed,status.phase!=Succeeded"
 CLIENTS = (
     Client("new", "/", keep_alive=False, pause=0.8, ending="end"),
@@ -27,6 +28,8 @@ CLIENTS = (
     Client("idle", "/", pause=23, ending="end"),
     Client("stream", "/?stream=4", ending="end"),
 )
+HELD = (Client("long", "/?hold", ending="end"), Client("long-stream", "/?stream=held", ending="end"))
+HEAD, WORKERS = "ray.io/node-type=head", "ray.io/node-type=worker"
 
 
 def wait_for(condition, what, timeout=180):
@@ -45,6 +48,16 @@ def fetch(address, path="/", timeout=30):
 def releases(results):
     """Which releases gave these answers."""
     return {result.answer.lstrip(".").split()[0] for result in results if result.answer.endswith(" end")}
+
+
+def names(pods):
+    return {pod["metadata"]["name"] for pod in pods}
+
+
+def git(*arguments):
+    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, f"{done.stderr.decode()}This test needs the repository's full history."
+    return done.stdout
 
 
 class Command:
@@ -130,6 +143,8 @@ class Stack:
         self.folder = folder
         self.name = self.namespace = f"test-{uuid.uuid4().hex[:8]}"
         self.file = folder / "stacks" / f"Pulumi.{self.name}.yaml"
+        self.env = {}
+        """Variables for `pulumi` and `rayservice`. The test's own `kubectl` does not get them."""
         self._commands = []
 
     def __enter__(self):
@@ -170,8 +185,24 @@ class Stack:
         del project["options"]
         (self.folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
 
+    def use_release(self, commit):
+        """Runs later commands with the package as it was at this commit."""
+        folder = self.folder / f"release-{commit}"
+        folder.mkdir(exist_ok=True)
+        subprocess.run(["tar", "-x"], input=git("archive", commit, "components"), cwd=folder, check=True)
+        self.env["PYTHONPATH"] = str(folder / "components")
+
+    @contextmanager
+    def using_release(self, commit):
+        before = dict(self.env)
+        self.use_release(commit)
+        try:
+            yield
+        finally:
+            self.env = before
+
     def command(self, *arguments, env=None):
-        self._commands.append(Command(arguments, self.folder, env))
+        self._commands.append(Command(arguments, self.folder, {**self.env, **(env or {})}))
         return self._commands[-1]
 
     def start(self, *arguments, env=None):
@@ -192,15 +223,15 @@ class Stack:
 
     def _json(self, *arguments):
         command = ["pulumi", *arguments, "--stack", self.name]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=self.folder, env={**os.environ, **self.env}, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return json.loads(done.stdout)
 
     def outputs(self):
         return self._json("stack", "output", "--json")
 
-    def state(self):
-        return self._json("stack", "export")["deployment"]
+    def state(self, *flags):
+        return self._json("stack", "export", *flags)["deployment"]
 
     def urn(self, kind, name_ending):
         (urn,) = [
@@ -244,6 +275,21 @@ class Stack:
             for pod in self.pods(selector)
         }
 
+    def ready_pods(self, selector):
+        return [
+            pod
+            for pod in self.pods(selector)
+            if "deletionTimestamp" not in pod["metadata"]
+            and ("Ready", "True") in [(item["type"], item["status"]) for item in pod["status"].get("conditions", [])]
+        ]
+
+    def lose_head(self):
+        """Deletes the head pod, and returns the seconds until another is Ready."""
+        (head,), began = names(self.pods(HEAD)), time.time()
+        self.kubectl("delete", "pod", head, "--grace-period=1")
+        wait_for(lambda: self.ready_pods(HEAD), "a new head")
+        return time.time() - began
+
     def generations(self, kinds=KINDS):
         """Those that have any object of these kinds."""
         return {
@@ -262,17 +308,24 @@ class Stack:
         assert fetch(self.address()).startswith(f"{release} {self.selected()}-")
         assert self.record()["phase"] == "settled"
 
+    def assert_nothing_left(self):
+        kinds, deadline = f"{KINDS},networkpolicies,endpointslices", time.monotonic() + 30
+        while left := {f"{item['kind']}/{item['metadata']['name']}" for item in self.get(kinds)} - {_BUILT_IN}:
+            assert time.monotonic() < deadline, f"{len(left)} objects are left: {sorted(left)}"
+            time.sleep(0.3)
+
     def replicas(self, generation=None):
         """How many Serve replicas run, by the names of the head pod's processes."""
         (head,) = self.pods(f"ray.io/cluster={generation or self.selected()},ray.io/node-type=head")
         script = "cat /proc/[0-9]*/cmdline 2>/dev/null; true"
         return self.kubectl("exec", head["metadata"]["name"], "--", "sh", "-c", script).count("ray::ServeReplica")
 
-    def token_for(self, account):
-        """Of a new ServiceAccount that may do anything in this namespace. It dies with the account."""
+    def token_for(self, account, role=None):
+        """Of a new ServiceAccount with this Role, or else every right in this namespace. It dies with the account."""
         self.kubectl("create", "serviceaccount", account)
         subject = f"--serviceaccount={self.namespace}:{account}"
-        self.kubectl("create", "rolebinding", account, "--clusterrole=cluster-admin", subject)
+        rights = f"--role={role}" if role else "--clusterrole=cluster-admin"
+        self.kubectl("create", "rolebinding", account, rights, subject)
         return self.kubectl("create", "token", account).strip()
 
     def kubeconfig(self, path, user=None, server=None):
@@ -303,11 +356,22 @@ class Stack:
             wait_for(lambda door=door: _answers(door), f"the {door.name} to answer for the first time", 30)
         return Load(doors, clients)
 
-    def let_go(self, generation):
+    def up_with_held_requests(self, load, seconds):
+        """Runs `pulumi up` under requests that begin before it, and last for `seconds` past its switch."""
+        old = self.selected()
+        for client in HELD:
+            load.once(client, 600)
+        up = self.start_up()
+        time.sleep(max(0, up.wait_for_line("has the traffic") + seconds - time.time()))
+        if old in self.generations("pods") and "stopped" not in up.output:
+            self.end_held_requests(old)
+        return up.finish()
+
+    def end_held_requests(self, generation):
         """Ends the requests that a generation holds open."""
         (head,) = self.pods(f"ray.io/cluster={generation},ray.io/node-type=head")
         port = next(item for item in head["spec"]["containers"][0]["ports"] if item["name"] == "serve")
-        fetch(f"{head['status']['podIP']}:{port['containerPort']}", "/?let_go")
+        fetch(f"{head['status']['podIP']}:{port['containerPort']}", "/?end_held")
 
 
 def _answers(door):

@@ -5,29 +5,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from testbed.load import Client
-from tests.stack.configs import WORKER, application, service
+from tests.stack.configs import AUTOSCALED, BURST, ONE_SLOT, WORKER, application, service
 from tests.stack.harness import releases, wait_for
 from tests.stack.watcher import Watcher
 
 pytestmark = pytest.mark.long
 
 SCALER = "pulumi-rayservice/scaler"
-ONE_SLOT = {"rayStartParams": {"resources": '{"slot": 1}'}}
-# A proxy prefers its own pod's replica, so only a new connection reaches a new worker.
-BURST = [Client("burst", f"/?sleep={2 + index / 10}", keep_alive=index % 2, ending="end") for index in range(30)]
-PROBE = {
-    "placement_group_bundles": [{"CPU": 0.1, "slot": 1}],
-    "autoscaling_config": {
-        "min_replicas": 1,
-        "max_replicas": 3,
-        "target_ongoing_requests": 8,
-        "metrics_interval_s": 1,
-        "look_back_period_s": 4,
-        "upscale_delay_s": 1,
-        "downscale_delay_s": 10,
-    },
-}
 DRIVER = """
 import socket, ray
 ray.init(address="auto", namespace="test", log_to_driver=False)
@@ -42,15 +26,15 @@ class Holder:
 def config(release):
     """Each pod holds one replica, and the first is on the head. No node takes a pod of `gpu`."""
     nowhere = {"spec": {"nodeSelector": {"example.com/absent": "true"}}}
-    patience = {"name": "RAYSERVICE_UNSCHEDULED_SECONDS", "value": "10"}
+    grace_period = {"name": "RAYSERVICE_UNSCHEDULED_SECONDS", "value": "10"}
     return service(
-        application(release, deployment=PROBE),
+        application(release, deployment=AUTOSCALED),
         head={"runReplicas": True, **ONE_SLOT},
         workers={
             "cpu": {**WORKER, **ONE_SLOT, "replicas": {"min": 0, "max": 3}},
             "gpu": {**WORKER, **ONE_SLOT, "replicas": {"min": 0, "max": 2}, "gpu": 1, "template": nowhere},
         },
-        autoscaler={"idleTimeout": 10, "template": {"spec": {"containers": [{"name": "ray", "env": [patience]}]}}},
+        autoscaler={"idleTimeout": 10, "template": {"spec": {"containers": [{"name": "ray", "env": [grace_period]}]}}},
     )
 
 

@@ -10,11 +10,11 @@ from rayservice.model.merge import overlay
 from testbed.load import Client, Load
 from tests.stack.balancer import Balancer
 from tests.stack.configs import WORKER, application, service
-from tests.stack.harness import CLIENTS, fetch, releases, wait_for
-from tests.stack.test_healing import WORKERS, evict, names, ready
+from tests.stack.harness import CLIENTS, WORKERS, fetch, names, releases, wait_for
+from tests.stack.test_healing import evict
 
 pytestmark = pytest.mark.long
-KEY = "front-door-key"
+KEY = "load-balancer-key"
 
 
 def balanced(app, rollout, **overrides):
@@ -79,7 +79,7 @@ def test_an_eviction_and_a_scale_in_lose_nothing(stack):
         app = application("v1", deployment={"num_replicas": replicas, "max_replicas_per_node": 1})
         return balanced(app, {}, workers={"cpu": {**WORKER, "replicas": workers}})
 
-    # Serve alone would retire a proxy after a second, long before the late balancer lets go of it.
+    # Serve alone would retire a proxy after a second, long before the late balancer removes it.
     hasty = {"env": {"RAY_SERVE_PROXY_MIN_DRAINING_PERIOD_S": "1"}}
     stack.deploy(overlay(config(replicas=2, workers=2), hasty))
     with balancers(stack) as doors:
@@ -89,10 +89,10 @@ def test_an_eviction_and_a_scale_in_lose_nothing(stack):
             return max(item.when for item in late.passed if item.pod == pod)
 
         with load_through(doors, "scale-in") as load:
-            before = names(ready(stack, WORKERS))
+            before = names(stack.ready_pods(WORKERS))
             stack.configure(overlay(config(replicas=1, workers=1), hasty))
             up = stack.start_up()
-            (leaver,) = wait_for(lambda: before - names(ready(stack, WORKERS)), "a worker to leave the Service", 90)
+            (leaver,) = wait_for(lambda: before - names(stack.ready_pods(WORKERS)), "a worker to leave the Service", 90)
             left = time.time()
             up.finish()
         assert load.lost == []
@@ -103,6 +103,8 @@ def test_an_eviction_and_a_scale_in_lose_nothing(stack):
             load.once(Client("long", "/?sleep=12", ending="end"), 60)
             evict(stack, worker)
             evicted = time.time()
-            wait_for(lambda: worker not in names(stack.pods()) and ready(stack, WORKERS), "the replica to move", 130)
+            wait_for(
+                lambda: worker not in names(stack.pods()) and stack.ready_pods(WORKERS), "the replica to move", 130
+            )
         assert load.lost == []
         assert last_passed_to(worker) > evicted + 10

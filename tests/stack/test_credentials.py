@@ -94,7 +94,7 @@ def test_a_generation_is_drained_and_deleted_after_its_deployers_token_is_revoke
         update.wait_for_line(f"{old}: draining", timeout=150)
         time.sleep(6)
         assert f"{old}: stopped" not in update.output
-        stack.let_go(old)
+        stack.end_held_requests(old)
         update.wait_for_line("Duration:", timeout=90)
         update.finish()
     print(load.summary())

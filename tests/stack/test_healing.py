@@ -1,4 +1,4 @@
-"""Between updates: what heals with no Pulumi process, drift, suspend, and changes in place."""
+"""Between updates: what heals with no Pulumi process, drift and suspend."""
 
 import json
 import os
@@ -10,80 +10,10 @@ import pytest
 
 from testbed.load import Client
 from tests.stack.configs import WORKER, application, service
-from tests.stack.harness import fetch, releases, wait_for
+from tests.stack.harness import WORKERS, fetch, names, wait_for
 
 pytestmark = pytest.mark.long
-HEAD, WORKERS = "ray.io/node-type=head", "ray.io/node-type=worker"
-IN_PLACE = {"serveUpdates": "in-place"}
 PASSWORD = "hunter2-redis"
-
-
-def answer(stack):
-    try:
-        return fetch(stack.address(), timeout=3)
-    except OSError:
-        return ""
-
-
-def names(pods):
-    return {pod["metadata"]["name"] for pod in pods}
-
-
-def ready(stack, selector):
-    return [
-        pod
-        for pod in stack.pods(selector)
-        if "deletionTimestamp" not in pod["metadata"]
-        and {"type": "Ready", "status": "True"}
-        in [{"type": item["type"], "status": item["status"]} for item in pod["status"].get("conditions", [])]
-    ]
-
-
-def lose_head(stack):
-    """Returns the seconds until another head is Ready."""
-    (head,), began = names(stack.pods(HEAD)), time.time()
-    stack.kubectl("delete", "pod", head, "--grace-period=1")
-    wait_for(lambda: ready(stack, HEAD), "a new head")
-    return time.time() - began
-
-
-def priced(release, **user_config):
-    return application("unused", deployment={"user_config": {"release": release, **user_config}})
-
-
-def test_in_place_updates_and_the_loss_of_the_head(stack):
-    def config(app):
-        return service(app, workers={"cpu": WORKER}, rollout=IN_PLACE)
-
-    stack.deploy(config(priced("v1")))
-    pods = stack.pod_ids()
-    with stack.load() as load:
-        stack.deploy(config(priced("v2")))
-        assert answer(stack).startswith("v2 ")
-        restarting = {**priced("v3"), "args": {"release": "other"}}
-        stack.deploy(config(restarting))
-        assert answer(stack).startswith("v3 ")
-        broken = {**priced("bad"), "args": {"release": "other", "fault": "constructor"}}
-        assert "weights are missing" in stack.deploy(config(broken), succeeds=False).output
-    print(f"in place, with surge: {load.summary()}")
-    assert load.lost == []
-    assert releases(load.results) == {"v1", "v2", "v3"}
-
-    with stack.load() as load:
-        said = stack.deploy(config({**priced("bad", fail=True), "args": {"release": "other"}}), succeeds=False).output
-    print(f"in place, with a user_config that breaks the running replica: {load.summary()}")
-    assert "price list is upside down" in said
-    assert "It has its last good config and sizes back" in said
-    assert answer(stack).startswith("v3 ")
-
-    stack.deploy(service(restarting, workers={"cpu": WORKER}))
-    assert stack.pod_ids() == pods
-
-    began = time.time()
-    lose_head(stack)
-    wait_for(lambda: ready(stack, WORKERS) and answer(stack).startswith("v3 "), "the applications to come back")
-    print(f"answers were back {time.time() - began:.0f} s after the head was deleted")
-    assert stack.planned() == []
 
 
 @pytest.fixture
@@ -108,7 +38,7 @@ def redis(tmp_path):
 def serve_through_the_loss_of_the_head(stack):
     workers = stack.pod_ids(WORKERS)
     with stack.load() as load:
-        seconds = lose_head(stack)
+        seconds = stack.lose_head()
         time.sleep(15)
     print(f"a new head was ready after {seconds:.0f} s; {load.summary()}")
     assert load.lost == []
@@ -173,15 +103,17 @@ def test_workers_drain_when_evicted_or_scaled_in(stack):
 
     stack.deploy(config(replicas=2, workers=3))
     assert endpoints() == 2
-    first, second = names(ready(stack, WORKERS))
+    first, second = names(stack.ready_pods(WORKERS))
 
     with stack.load() as load:
         for _ in range(4):
             load.once(Client("long", "/?sleep=12", ending="end"), 60)
         evict(stack, first)
         assert "disruption budget" in evict(stack, second, succeeds=False)
-        wait_for(lambda: first not in names(stack.pods()) and len(ready(stack, WORKERS)) == 2, "the replica to move")
-        (idle,) = names(stack.pods(WORKERS)) - names(ready(stack, WORKERS))
+        wait_for(
+            lambda: first not in names(stack.pods()) and len(stack.ready_pods(WORKERS)) == 2, "the replica to move"
+        )
+        (idle,) = names(stack.pods(WORKERS)) - names(stack.ready_pods(WORKERS))
         evict(stack, idle)
 
         stack.deploy(config(replicas=1, workers=1))
@@ -192,12 +124,12 @@ def test_workers_drain_when_evicted_or_scaled_in(stack):
     assert endpoints() == 1
 
 
-def test_each_kind_of_drift_shows_in_the_preview_and_is_mended(stack):
+def test_each_kind_of_drift_shows_in_the_preview_and_is_reconciled(stack):
     stack.deploy(service("v1", ingress={"host": stack.host}))
     generation, pods = stack.selected(), stack.pod_ids()
 
-    def mend(expected, *damage):
-        stack.kubectl(*damage)
+    def reconcile(expected, *drift):
+        stack.kubectl(*drift)
         assert expected in [(operation, kind) for operation, kind, _ in stack.planned()]
         stack.up()
         with stack.load(ingress=True):
@@ -206,23 +138,23 @@ def test_each_kind_of_drift_shows_in_the_preview_and_is_mended(stack):
     def edit(kind, name, path, value):
         return "patch", kind, name, "--type=json", "--patch", json.dumps([{"op": "add", "path": path, "value": value}])
 
-    mend(("update", "Rollout"), *edit("service", "shop-serve-svc", "/spec/selector", {"app": "other"}))
-    mend(("update", "Service"), *edit("service", "shop-serve-svc", "/spec/ports/0/targetPort", 1234))
-    mend(("create", "Service"), "delete", "service", "shop-serve-svc")
-    mend(("update", "Ingress"), *edit("ingress", "shop", "/spec/rules/0/host", "other.example.com"))
-    mend(("create", "Ingress"), "delete", "ingress", "shop")
+    reconcile(("update", "Rollout"), *edit("service", "shop-serve-svc", "/spec/selector", {"app": "other"}))
+    reconcile(("update", "Service"), *edit("service", "shop-serve-svc", "/spec/ports/0/targetPort", 1234))
+    reconcile(("create", "Service"), "delete", "service", "shop-serve-svc")
+    reconcile(("update", "Ingress"), *edit("ingress", "shop", "/spec/rules/0/host", "other.example.com"))
+    reconcile(("create", "Ingress"), "delete", "ingress", "shop")
     assert stack.pod_ids() == pods
 
     with stack.load() as load:
         stack.kubectl("set", "env", f"deployment/{generation}-head", "EDITED=1")
         time.sleep(3)
         assert stack.pod_ids() == pods
-        mend(("create", "Deployment"), "get", "pods")
+        reconcile(("create", "Deployment"), "get", "pods")
     assert load.lost == []
     assert fetch(stack.address(), "/?env=EDITED") == "null"
 
-    mend(("update", "Rollout"), "scale", f"deployment/{stack.selected()}-head", "--replicas=0")
-    mend(("create", "Deployment"), "delete", "deployment", f"{stack.selected()}-head")
+    reconcile(("update", "Rollout"), "scale", f"deployment/{stack.selected()}-head", "--replicas=0")
+    reconcile(("create", "Deployment"), "delete", "deployment", f"{stack.selected()}-head")
     assert stack.planned() == []
 
 
@@ -244,7 +176,7 @@ def test_suspend_and_resume(stack):
         stack.configure(service("v1"))
         up = stack.start_up()
         up.wait_for_line("1 request in flight")
-        stack.let_go(first)
+        stack.end_held_requests(first)
         up.finish()
     assert load.lost == []
     assert up.wait_for_line("suspended") < up.wait_for_line("starting")
@@ -256,7 +188,7 @@ def test_suspend_and_resume(stack):
     assert stack.planned() == []
 
 
-def test_slow_starts_and_scale_ups_are_not_sickness(stack):
+def test_slow_starts_and_scale_ups_do_not_count_as_unhealthy(stack):
     def config(replicas):
         app = application("v1", deployment={"num_replicas": replicas, "health_check_period_s": 1}, start_seconds=120)
         return service(app, recovery={"unhealthyAfter": "10s"})

@@ -82,7 +82,7 @@ def test_kill_9(serving, step, then):
     up.wait_for_line(*STEPS[step])
     up.kill()
     if step == "drain":
-        stack.let_go(old)
+        stack.end_held_requests(old)
     stack.pulumi("cancel", "--yes")
 
     serving.converge_on({"revert": serving.release, "same": new, "third": serving.next_release()}[then])

@@ -127,7 +127,7 @@ def test_streams_and_a_channel_cross_an_update_beside_sidecars(stack):
             up.wait_for_line("draining, 4 requests in flight", timeout=180)
             wait_for(lambda: answers[-1].startswith("v2 "), "the channel to move", 5)
             assert not any(stream.done() for stream in (*streams, finite, endless))
-            stack.let_go(old)
+            stack.end_held_requests(old)
             up.finish()
         print(f"gRPC: {len(answers) + len(failures)} unary calls, {len(failures)} lost")
         assert failures == []

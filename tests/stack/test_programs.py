@@ -219,7 +219,7 @@ def test_leftovers_of_a_killed_run_do_not_block_a_provider_that_will_not_overwri
     stack.up()
 
     assert stack.address() == address
-    (generation,) = wait_for(lambda: orphan not in (found := stack.generations()) and found, "the sweep", 30)
+    (generation,) = wait_for(lambda: orphan not in (found := stack.generations()) and found, "garbage collection", 30)
     assert generation in stack.record()["generations"]
     assert stack.planned() == []
 

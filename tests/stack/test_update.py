@@ -1,18 +1,14 @@
-"""An update loses no request."""
+"""An update loses no request. test_scenarios.py has the control, which loses some with the drain off."""
 
 import itertools
 import os
-import time
 
 import pytest
 
 from rayservice.model.merge import overlay
-from testbed.load import Client
 from tests.stack.configs import WORKER, application, service
-from tests.stack.harness import KINDS, releases, wait_for
+from tests.stack.harness import releases
 from tests.stack.watcher import Watcher
-
-HELD = (Client("long", "/?hold", ending="end"), Client("long-stream", "/?stream=held", ending="end"))
 
 
 def changes(stack):
@@ -43,14 +39,8 @@ def update_under_load(stack, rollout, holds):
                 (stack.folder / "probe" / "notes.txt").write_text("shipped too")
             config = overlay(config, change or {})
             stack.configure(config)
-            for client in HELD:
-                load.once(client, 600)
-            up = stack.start_up()
+            up = stack.up_with_held_requests(load, seconds)
             switched = up.wait_for_line("has the traffic")
-            time.sleep(max(0, switched + seconds - time.time()))
-            if generations[-1] in stack.generations("pods") and "stopped" not in up.output:
-                stack.let_go(generations[-1])
-            up.finish()
             generations.append(stack.selected())
             print(f"update {len(generations) - 1}: switched at {switched - up.began:.0f} s, done at {up.seconds:.0f} s")
     print(load.summary())
@@ -83,14 +73,4 @@ def test_updates_in_a_row_lose_nothing(stack, holds):
     stack.assert_settled("v2")
 
     stack.pulumi("destroy", "--yes", "--skip-preview")
-    leftovers = lambda: [item["metadata"]["name"] for item in stack.get(f"{KINDS},endpointslices")]  # noqa: E731
-    wait_for(lambda: leftovers() == ["kube-root-ca.crt"], "the garbage collector", 30)
-
-
-@pytest.mark.long
-def test_without_the_drain_the_same_load_loses_requests(stack):
-    load, _, _, up = update_under_load(stack, {"minDrain": 0, "drainTimeout": 0}, [8])
-
-    assert {"long", "long-stream"} <= {result.kind for result in load.lost}
-    assert "was not quiet within rollout.drainTimeout (0s); cut " in up.output
-    assert "GET '/' (" in up.output
+    stack.assert_nothing_left()

@@ -77,7 +77,7 @@ def test_status_tells_missing_from_unreachable(shop, tmp_path):
     assert "does not accept the credentials" in text
 
 
-def test_watch_mends_an_edited_selector_and_a_deleted_service(shop):
+def test_watch_reconciles_an_edited_selector_and_a_deleted_service(shop):
     generation, pods = shop.selected(), shop.pod_ids()
     edit_selector(shop)
     wait_for(lambda: status(shop)[0] == 1, "the status to be unhealthy")

@@ -63,15 +63,15 @@ class Watcher:
     def first_deleted(self, generation):
         return min(version for version, pod in self._pods(generation) if "deletionTimestamp" in pod["metadata"])
 
-    def most_at_once(self, label, value):
+    def max_at_once(self, label, value):
         """Of the pods with this label, from their creation until they are gone, scheduled or not."""
-        there, most = set(), 0
+        there, peak = set(), 0
         for _, change, pod in self._of("pods"):
             if pod["metadata"]["labels"].get(label) == value:
                 ended = change == "DELETED" or pod["status"].get("phase") in ("Succeeded", "Failed")
                 (there.discard if ended else there.add)(pod["metadata"]["name"])
-                most = max(most, len(there))
-        return most
+                peak = max(peak, len(there))
+        return peak
 
     def serve_service(self):
         return [

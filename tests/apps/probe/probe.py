@@ -4,18 +4,15 @@ import asyncio
 import os
 import socket
 import time
-from pathlib import Path
 
 from ray import serve
 from starlette.responses import JSONResponse, PlainTextResponse, StreamingResponse
-
-SICK = Path("/tmp/sick")  # A test makes this file in a pod to fail its health checks.
 
 
 class Plain:
     def __init__(self, args):
         self.release, self.fault = args["release"], args.get("fault")
-        self.let_go = asyncio.Event()
+        self.end_held = asyncio.Event()
         self.answered, self.sour = 0, False
         time.sleep(args.get("start_seconds", 0))
         if self.fault == "constructor":
@@ -28,22 +25,22 @@ class Plain:
             self.weights = b"x" * 2**32
 
     def check_health(self):
-        if self.fault == "health" or SICK.exists():
+        if self.fault == "health":
             raise RuntimeError("the model is not well")
 
     async def __call__(self, request):
         query, signature = request.query_params, f"{self.release} {socket.gethostname()} end"
         if "env" in query:
             return JSONResponse(os.environ.get(query["env"]))
-        if "let_go" in query:
-            self.let_go.set()
-            self.let_go = asyncio.Event()
+        if "end_held" in query:
+            self.end_held.set()
+            self.end_held = asyncio.Event()
         if "turn_sour" in query:  # From now on it fails its checks, and still answers everyone else rightly.
             self.sour = True
         if "check" in query and self.sour:
             return PlainTextResponse("sour", 418)
         if "hold" in query:
-            await self.let_go.wait()
+            await self.end_held.wait()
         if "stream" in query:
             return StreamingResponse(self.ticks(query["stream"], signature))
         await asyncio.sleep(float(query.get("sleep", 0)))
@@ -54,8 +51,8 @@ class Plain:
         return PlainTextResponse(signature)
 
     async def ticks(self, count, signature):
-        let_go, sent = self.let_go, 0
-        while not let_go.is_set() if count == "held" else sent < int(count):
+        end_held, sent = self.end_held, 0
+        while not end_held.is_set() if count == "held" else sent < int(count):
             yield "."
             sent += 1
             await asyncio.sleep(1)

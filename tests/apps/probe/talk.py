@@ -1,4 +1,4 @@
-"""Server-sent events, a WebSocket and gRPC. Each stream ticks until it is let go, and then says who answered."""
+"""Server-sent events, a WebSocket and gRPC. Each stream ticks until it is told to end, and then says who answered."""
 
 import asyncio
 import socket
@@ -16,17 +16,17 @@ api = FastAPI()
 class Talk:
     def __init__(self, args):
         self.signature, self.fault = f"{args['release']} {socket.gethostname()} end", args.get("fault")
-        self.let_go = False
+        self.end_held = False
 
     async def ticks(self):
-        while not self.let_go:
+        while not self.end_held:
             yield "tick"
             await asyncio.sleep(0.5)
         yield self.signature
 
     @api.get("/")
-    async def plain(self, let_go: str | None = None):
-        self.let_go |= let_go is not None
+    async def plain(self, end_held: str | None = None):
+        self.end_held |= end_held is not None
         return PlainTextResponse(self.signature)
 
     @api.get("/events")
