@@ -1,50 +1,52 @@
-"""What an earlier commit deployed, this one takes over. `UPGRADE_FROM=COMMIT` names the earlier one."""
-
-import os
-import subprocess
+"""What a released commit deployed, this one takes over. Both have only the rights of that release's deployer Role."""
 
 import pytest
+import yaml
 
-from tests.stack.configs import WORKER, service
-from tests.stack.harness import KINDS, ROOT, releases, wait_for
+from tests.stack.configs import WORKER, application, service
+from tests.stack.harness import ROOT, git, releases
 
+RELEASES = ("063d03c",)
 SAY_WHICH = '\nimport rayservice\npulumi.log.info(f"imported from {rayservice.__file__}")\n'
 
-
-def git(*arguments, check=True):
-    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 or not check, f"{done.stderr}Set UPGRADE_FROM to a commit of this clone."
-    return done.stdout.strip()
+pytestmark = pytest.mark.long
 
 
-def earlier_commit():
-    """By default, where this branch left its upstream; with nothing of its own, the commit before."""
-    base = git("merge-base", "HEAD", "@{upstream}", check=False)
-    default = base if base and base != git("rev-parse", "HEAD") else "HEAD~1"
-    return git("rev-parse", "--verify", "--end-of-options", f"{os.environ.get('UPGRADE_FROM') or default}^{{commit}}")
-
-
-@pytest.mark.long
-def test_upgrading_the_package_restarts_no_pod_and_the_next_update_loses_nothing(stack, tmp_path_factory):
-    commit, earlier = earlier_commit(), tmp_path_factory.mktemp("earlier")
-    git("archive", f"--output={earlier}/components.tar", commit, "components")
-    subprocess.run(["tar", "-xf", "components.tar"], cwd=earlier, check=True)
+@pytest.fixture(params=RELEASES)
+def commit(request, stack, tmp_path):
+    """A released commit. The stack's commands log in with its Role, and say which package they run."""
+    role = yaml.safe_load(git("show", f"{request.param}:examples/deployer-role.yaml"))
+    stack.create(role)
+    user = {"token": stack.token_for("deployer", role["metadata"]["name"])}
+    stack.env["KUBECONFIG"] = str(stack.kubeconfig(tmp_path / "kubeconfig", user))
     with (stack.folder / "__main__.py").open("a") as program:
         program.write(SAY_WHICH)
+    return request.param
+
+
+def deploy_with(commit, stack, config):
+    with stack.using_release(commit):
+        assert f"imported from {stack.env['PYTHONPATH']}" in stack.deploy(config).output
+
+
+def deploy_with_this_package(stack, config):
+    up = stack.deploy(config)
+    assert f"imported from {stack.env.get('PYTHONPATH', ROOT)}" in up.output
+    assert "forbidden" not in up.output.lower()
+    return up
+
+
+def test_upgrading_the_package_restarts_no_pod_and_the_next_update_loses_nothing(stack, commit):
     settings = {"workers": {"cpu": WORKER}, "ingress": {"host": stack.host}, "env": {"TOKEN": stack.encrypted("old")}}
-    stack.configure(service("v1", **settings))
-    assert f"imported from {earlier}" in stack.up(env={"PYTHONPATH": str(earlier / "components")}).output
+    deploy_with(commit, stack, service("v1", **settings))
     generation, pods, address = stack.selected(), stack.pod_ids(), stack.address()
 
     with stack.load(ingress=True) as load:
-        planned = stack.planned()
-        print(f"from {commit[:7]}, the upgrade plans {planned}")
-        assert {operation for operation, _, _ in planned} <= {"create", "update"}
-        assert "Deployment" not in {kind for _, kind, _ in planned}
-        assert f"imported from {ROOT}" in stack.up().output
+        assert stack.planned() == []
+        deploy_with_this_package(stack, service("v1", **settings))
         assert (stack.selected(), stack.pod_ids()) == (generation, pods)
         assert stack.planned() == []
-        update = stack.deploy(service("v2", **settings))
+        update = deploy_with_this_package(stack, service("v2", **settings))
     print(load.summary())
 
     assert load.lost == []
@@ -54,6 +56,55 @@ def test_upgrading_the_package_restarts_no_pod_and_the_next_update_loses_nothing
     stack.assert_settled("v2")
 
     stack.pulumi("destroy", "--yes", "--skip-preview")
-    wait_for(
-        lambda: [item["metadata"]["name"] for item in stack.get(KINDS)] == ["kube-root-ca.crt"], "nothing left", 30
+    stack.assert_nothing_left()
+
+
+def blue_green(release):
+    return service(release, rollout={"bake": 10})
+
+
+def rolling(release):
+    return service(
+        application(release, deployment={"num_replicas": 2, "max_replicas_per_node": 1}),
+        workers={"cpu": {**WORKER, "replicas": 2}},
+        rollout={"strategy": "rolling", "maxSurge": 1},
     )
+
+
+@pytest.mark.parametrize(
+    ("phase", "config", "line", "full_size"),
+    [("baking", blue_green, "baking", 1), ("rolling", rolling, "{old}: at 50% of its size", 3)],
+    ids=["bake", "rolling-step"],
+)
+def test_an_update_that_the_release_left_unfinished_is_finished_on_the_same_pods(
+    stack, commit, phase, config, line, full_size
+):
+    deploy_with(commit, stack, config("v1"))
+    old, address = stack.selected(), stack.address()
+
+    with stack.load() as load:
+        with stack.using_release(commit):
+            stack.configure(config("v2"))
+            killed = stack.start_up()
+            killed.wait_for_line(line.format(old=old))
+            killed.kill()
+            stack.pulumi("cancel", "--yes")
+        assert stack.record()["phase"] == phase
+        (candidate,) = stack.generations() - {old}
+        pods = stack.pod_ids(f"ray.io/cluster={candidate}")
+        assert pods
+
+        deploy_with_this_package(stack, config("v2"))
+        stack.assert_settled("v2")
+        assert (stack.selected(), len(stack.pods())) == (candidate, full_size)
+        assert pods <= stack.pod_ids()
+        assert stack.planned() == []
+
+        update = deploy_with_this_package(stack, service("v3"))
+    print(load.summary())
+
+    assert load.lost == []
+    assert releases(load.results) == {"v1", "v2", "v3"}
+    assert f"{candidate}: draining" in update.output
+    assert stack.address() == address
+    stack.assert_settled("v3")
