@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tests.stack.harness import Command
 
-from .floor import render
+from .baseline import render
 from .table import Row, compared
 from .workbench import Workbench, by_turns, empty_stack
 
@@ -32,7 +32,7 @@ def measure(bench: Workbench) -> Iterator[Row]:
         rendered = render(plain, bench.config("v0"))
         objects = [
             {_ARGUMENTS.get(key, key): value for key, value in item.items()}
-            for item in (*rendered.lasting, *rendered.objects)
+            for item in (*rendered.shared, *rendered.objects)
         ]
         (plain.folder / "objects.json").write_text(json.dumps(objects))
         (plain.folder / "__main__.py").write_text(_PLAIN_PROGRAM)

@@ -53,5 +53,5 @@ def verdict(target: str, is_met: bool) -> str:
 def spread(samples: Sequence[float], unit: str) -> str:
     """The median, and the range if there is one."""
     digits = 1 if unit in ("s", "MB") and median(samples) < 100 else 0
-    least, middle, most = (f"{value:,.{digits}f}" for value in (min(samples), median(samples), max(samples)))
-    return f"{middle} {unit}" + (f" ({least} to {most})" if least != most else "")
+    low, middle, high = (f"{value:,.{digits}f}" for value in (min(samples), median(samples), max(samples)))
+    return f"{middle} {unit}" + (f" ({low} to {high})" if low != high else "")

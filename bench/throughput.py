@@ -13,7 +13,7 @@ from rayservice.state import names
 from testbed.load import Client
 from tests.stack.harness import Stack
 
-from .floor import empty_floor, render
+from .baseline import empty_baseline, render
 from .table import Row, compared
 from .workbench import Workbench, by_turns
 
@@ -26,20 +26,20 @@ _TURN_SECONDS = 2
 
 def measure(bench: Workbench) -> Iterator[Row]:
     shop = bench.shop
-    with empty_floor() as floor:
-        bare = render(floor.stack, bench.config("v0"))
+    with empty_baseline() as baseline:
+        bare = render(baseline.stack, bench.config("v0"))
         for item in bare.objects:
             if item["kind"] == "Deployment":
                 container = ray_container(item["spec"]["template"])
                 container["env"] = [variable for variable in container["env"] if variable["name"] != _HOOK]
-        floor.deploy(bare)
-        sides = (shop, floor.stack)
+        baseline.deploy(bare)
+        sides = (shop, baseline.stack)
         rates: dict[str, list[float]] = {stack.name: [] for stack in sides}
         for stack in sides:
             _rate(bench, stack)  # Warms it up.
         for stack in by_turns(sides, bench.rounds * _TURNS_PER_ROUND):
             rates[stack.name].append(_rate(bench, stack))
-        if not _counted(shop) or _counted(floor.stack):
+        if not _counted(shop) or _counted(baseline.stack):
             raise RuntimeError("the middleware is not on exactly one side")
     with_it, without = rates.values()
     yield compared("Throughput with the middleware, against without", "requests/s", with_it, without, at_least=0.97)

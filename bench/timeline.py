@@ -12,7 +12,7 @@ from typing import Self
 from rayservice.model.fields import Document
 from rayservice.state import names
 
-_PATIENCE = 120
+_TIMEOUT = 120
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Timeline:
     def wait(self, generation: str, condition: Callable[[Moments], bool], what: str) -> Moments:
         with self._changed:
             moments = self._generations[generation]
-            if not self._changed.wait_for(lambda: self._broken or condition(moments), _PATIENCE):
+            if not self._changed.wait_for(lambda: self._broken or condition(moments), _TIMEOUT):
                 raise TimeoutError(f"gave up waiting for {generation} to be {what}")
             if self._broken:
                 raise RuntimeError(f"the watch on the API server has failed: {self._broken}")

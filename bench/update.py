@@ -1,4 +1,4 @@
-"""Our update against the floor's, under the same load. While one side updates, the other's service idles."""
+"""Our update against the baseline's, under the same load. While one side updates, the other's service idles."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from rayservice.model.fields import Document
 from testbed.load import Result
 from tests.stack.harness import Stack
 
-from .floor import empty_floor, render
+from .baseline import empty_baseline, render
 from .table import Row, compared, losses
 from .timeline import Timeline
 from .workbench import Workbench, by_turns
@@ -42,19 +42,22 @@ class _Side:
 
 def measure(bench: Workbench) -> Iterator[Row]:
     shop = bench.shop
-    with Timeline(shop.namespace) as timeline, empty_floor() as floor:
+    with Timeline(shop.namespace) as timeline, empty_baseline() as baseline:
 
         def with_pulumi(config: Document) -> float:
             shop.configure(config)
             return float(bench.up(shop).began)
 
         def without(config: Document) -> float:
-            rendered, began = render(floor.stack, config), time.time()
-            floor.deploy(rendered)
+            rendered, began = render(baseline.stack, config), time.time()
+            baseline.deploy(rendered)
             return began
 
         without(bench.config("v0"))
-        ours, theirs = _Side("ours", shop, timeline, with_pulumi), _Side("floor", floor.stack, floor.timeline, without)
+        ours, theirs = (
+            _Side("ours", shop, timeline, with_pulumi),
+            _Side("baseline", baseline.stack, baseline.timeline, without),
+        )
         for side in by_turns((ours, theirs), bench.rounds):
             with bench.under_load(side.stack, side.requests):
                 side.runs.append(_run(side, bench.config(f"v{len(side.runs) + 1}")))

@@ -13,7 +13,14 @@ from typing import NoReturn
 from testbed import cluster, embeddings, environment, install, layout, linux, node, pulumi_tools, venv
 from testbed.install import DevError, say
 
-_LINTERS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
+_RUNS_IN_PODS = [f"components/rayservice/{name}" for name in ("rollout", "health", "state", "model")]
+_LINTERS = (
+    ["ruff", "check"],
+    ["ruff", "format", "--check"],
+    ["mypy"],
+    ["mypy", "--python-version=3.10", "--follow-imports=silent", *_RUNS_IN_PODS],
+    ["lint-imports"],
+)
 
 
 def up(arguments: list[str]) -> int:

@@ -24,7 +24,7 @@ from rayservice.state.names import PROGRESS_TYPES, ROLLOUT_TYPE
 from .verdict import Step
 
 _SOURCES = (".py", ".yaml", ".yml")
-_PATIENCE = 2
+_API_TIMEOUT = 2
 
 
 class Stopped(Exception):
@@ -82,7 +82,7 @@ class Project:
 
     def cluster(self, service: Watched) -> KubeClient:
         if service.connection not in self._apis:
-            self._apis[service.connection] = Api(service.connection, _PATIENCE, heartbeat=lambda: self.sleep(0))
+            self._apis[service.connection] = Api(service.connection, _API_TIMEOUT, heartbeat=lambda: self.sleep(0))
         return KubeClient(self._apis[service.connection], service.namespace, service.name)
 
     def sources(self) -> str:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 UNREACHABLE = 3
 NO_SUCH_SERVICE = 4
-_PATIENCE = 2
+_API_TIMEOUT = 2
 
 
 def add_service_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def connect(arguments: argparse.Namespace) -> "KubeClient":
     from rayservice.clients.kube.client import KubeClient
     from rayservice.clients.kube.credentials import Connection
 
-    api = Api(Connection(kubeconfig=arguments.kubeconfig, context=arguments.context), _PATIENCE)
+    api = Api(Connection(kubeconfig=arguments.kubeconfig, context=arguments.context), _API_TIMEOUT)
     return KubeClient(api, arguments.namespace or api.default_namespace, arguments.name)
 
 

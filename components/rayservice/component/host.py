@@ -17,9 +17,8 @@ from typing import Any
 import grpc
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc
 
-from rayservice.model.errors import RayServiceError
+from rayservice.model.errors import Interrupted, RayServiceError
 from rayservice.model.secrets import redact
-from rayservice.rollout.errors import Interrupted
 
 cancelled = threading.Event()
 

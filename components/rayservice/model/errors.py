@@ -13,6 +13,10 @@ class RayServiceError(Exception):
     """Something that the user can act on. Its text stands alone."""
 
 
+class Interrupted(RayServiceError):
+    """The user has cancelled, or Pulumi's CLI is gone."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One mistake in a config. The message gives what is expected and the fix."""

@@ -94,9 +94,9 @@ def pinned(config: Document, replicas: Mapping[str, Mapping[str, int]], exactly:
         own, wanted = listed.get("autoscaling_config"), replicas.get(application, {}).get(listed["name"])
         if not wanted or not isinstance(own, dict):
             continue
-        least = own.get("min_replicas", 1)
-        count = max(least, min(wanted, own.get("max_replicas", 100 if listed.get("num_replicas") == "auto" else 1)))
-        if count > least or exactly:
+        minimum = own.get("min_replicas", 1)
+        count = max(minimum, min(wanted, own.get("max_replicas", 100 if listed.get("num_replicas") == "auto" else 1)))
+        if count > minimum or exactly:
             bounds = {**own, "min_replicas": count, **({"max_replicas": count} if exactly else {})}
             if own.get("initial_replicas") is not None:
                 bounds["initial_replicas"] = count if exactly else max(count, own["initial_replicas"])
@@ -104,10 +104,10 @@ def pinned(config: Document, replicas: Mapping[str, Mapping[str, int]], exactly:
     return config
 
 
-def at_capacity(config: Document, share: Fraction) -> Document:
+def at_capacity(config: Document, fraction: Fraction) -> Document:
     """Serve scales every deployment's replica count by `target_capacity`, and keeps at least one replica."""
     own = config.get("target_capacity")
-    return config if share == 1 else {**config, "target_capacity": float(share) * (100 if own is None else own)}
+    return config if fraction == 1 else {**config, "target_capacity": float(fraction) * (100 if own is None else own)}
 
 
 def start_options(config: Document) -> Document:

@@ -12,11 +12,7 @@ class ReleaseFailed(RayServiceError):
         self.reason = reason
 
 
-class Interrupted(RayServiceError):
-    """The user has cancelled, or Pulumi's CLI is gone."""
-
-
-class TakenOver(Interrupted):
+class TakenOver(RayServiceError):
     def __init__(self) -> None:
         super().__init__("Another `pulumi up` has taken over this service.")
 

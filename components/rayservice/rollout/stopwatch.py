@@ -38,8 +38,8 @@ class Stopwatch:
             self._unobserved = 0
             self._since = {item.subject: self._since[item.subject] for item in faults if item.subject in self._since}
         since = [self._since.setdefault(item.subject, self.elapsed) for item in faults]
-        if lasting := [item for item, start in zip(faults, since, strict=True) if self.elapsed - start >= item.grace]:
-            raise ReleaseFailed(lasting[0].reason, describe(self._run, lasting))
+        if overdue := [item for item, start in zip(faults, since, strict=True) if self.elapsed - start >= item.grace]:
+            raise ReleaseFailed(overdue[0].reason, describe(self._run, overdue))
         if obstacle and self._unobserved >= MAX_UNOBSERVED:
             text = f"it could not be observed for {format_duration(MAX_UNOBSERVED)}: {obstacle.text}"
             raise ReleaseFailed(Reason.UNOBSERVABLE, f"{text}\nThat says nothing about the release.")

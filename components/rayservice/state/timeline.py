@@ -1,7 +1,7 @@
 """When each part of a status was seen to change. What it stores is a stored format."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from .identity import digest
 
@@ -26,7 +26,7 @@ class Timeline:
 
     def advanced(self, now: float) -> str | None:
         """What to store, or None if that is there already. A subject that could not be seen loses its time."""
-        stamp = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        stamp = datetime.fromtimestamp(now, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         times = {subject: (state, self._time(subject, state) or stamp) for subject, state in self._seen.items()}
         return None if times == self._stored else json.dumps(times, sort_keys=True)
 

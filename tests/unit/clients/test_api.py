@@ -6,6 +6,7 @@ import pytest
 from rayservice.clients.kube.api import Api
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
+from rayservice.rollout.lease import Lease
 from rayservice.state.errors import ClusterError, Refused
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving
@@ -28,12 +29,18 @@ def test_a_short_outage_is_ridden_out():
 
 
 def test_a_long_outage_raises_and_never_reads_as_nothing_there(clock):
-    with answering(DROPPED, patience=3) as (api, _), pytest.raises(ClusterError, match="is out of reach"):
+    with answering(DROPPED, timeout=3) as (api, _), pytest.raises(ClusterError, match="is out of reach"):
         api.get("/thing")
-    assert clock.now == 3
+    assert clock.now == api.outage_seconds == 3
 
 
-def test_refusals_are_borne_only_just_after_an_outage(clock):
+def test_an_event_gets_one_try():
+    with answering((429, b""), OK) as (api, requests), pytest.raises(ClusterError):
+        api.post_once("/events", {})
+    assert len(requests) == 1
+
+
+def test_refusals_are_tolerated_only_just_after_an_outage(clock):
     with answering(DROPPED, FORBIDDEN, (404, b""), OK, FORBIDDEN, OK) as (api, _):
         assert api.get("/thing") == {"fine": True}
         clock.now += 60
@@ -82,9 +89,12 @@ def stored(version, **record):
 
 
 def test_a_write_of_the_record_that_conflicts_starts_again_and_keeps_unknown_keys():
-    with answering(stored("1"), (409, {}), stored("2", revision=7, later="kept"), OK) as (api, requests):
-        KubeClient(api, "ml", "shop").update_record(lambda record: record.but(runner="me"))
-    patch = json.loads(requests[-1].body)
+    replies = (stored("1"), (409, {}), stored("2", revision=7, later="kept"), OK, stored("3", runner="me"))
+    with answering(*replies) as (api, requests):
+        lease = Lease(KubeClient(api, "ml", "shop"))
+        lease.runner = "me"
+        lease.acquire()
+    patch = json.loads(requests[-2].body)
     assert patch["metadata"] == {"resourceVersion": "2"}
     assert json.loads(patch["data"]["record.json"]).items() >= {"runner": "me", "revision": 7, "later": "kept"}.items()
 

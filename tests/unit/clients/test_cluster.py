@@ -1,10 +1,12 @@
-"""What the deployer writes for a generation's scaler, and reads back."""
+"""What the deployer writes for a generation's autoscaler, and reads back."""
 
 from rayservice.clients.kube.client import KubeClient
 from rayservice.model.merge import overlay
 from rayservice.state import names
+from rayservice.state.observations import LiveObject
 
 LABELS = {names.GENERATION_LABEL: "shop-a", names.GROUP_LABEL: "cpu"}
+DEPLOYMENT = LiveObject("Deployment", "shop-a-worker-cpu", version="7")
 
 
 class OneDeployment:
@@ -25,9 +27,10 @@ def test_bounds_are_stored_as_an_annotation_until_the_group_is_scaled():
     cluster = KubeClient(api, "ml", "shop")
     assert [group.bounds for group in cluster.groups()] == [None]
 
-    cluster.bound("shop-a", "cpu", 1, 12, 3)
+    cluster.scale(DEPLOYMENT, 3, (1, 12))
+    assert api.item["metadata"]["resourceVersion"] == "7"
     assert api.item["metadata"]["annotations"] == {"pulumi-rayservice/bounds": "1-12"}
     assert [(group.replicas, group.bounds) for group in cluster.groups()] == [(3, (1, 12))]
 
-    cluster.scale("shop-a", "cpu", 2)
+    cluster.scale(DEPLOYMENT, 2, None)
     assert [(group.replicas, group.bounds) for group in cluster.groups()] == [(2, None)]

@@ -51,7 +51,7 @@ def test_a_certificate_file_is_found_beside_the_kubeconfig(tls, tmp_path):
         assert Api(Connection(kubeconfig=path)).get("/") == "Bearer main-token"
 
 
-def test_an_untrusted_server_gets_no_token_and_no_patience(tls, clock):
+def test_an_untrusted_server_gets_no_token_and_no_retry(tls, clock):
     with serving(echo_token, tls.context) as server, pytest.raises(ClusterError, match="is not trusted"):
         Api(Connection(kubeconfig=json.dumps(kubeconfig(server)))).get("/")
     assert (server.requests, clock.now) == ([], 0)

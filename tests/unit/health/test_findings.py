@@ -16,6 +16,7 @@ from rayservice.state.observations import (
     Serve,
     Snapshot,
 )
+from rayservice.state.reasons import Reason
 
 RUNNING = (Container("ray", running=True),)
 HEAD = Pod("head", {names.GROUP_LABEL: "headgroup"}, "ip-1", scheduled=True, ready=True, containers=RUNNING)
@@ -46,7 +47,7 @@ def of_stand(status="RUNNING", *, to_target=True, **stand):
 
 
 @pytest.mark.parametrize(
-    ("seen", "text", "patience"),
+    ("seen", "text", "grace"),
     [
         (waiting("ErrImagePull", "ray:9: not found"), "cannot pull its image: ray:9: not found", 0),
         (waiting("ImagePullBackOff", "pull access denied"), "cannot pull its image", 0),
@@ -62,10 +63,10 @@ def of_stand(status="RUNNING", *, to_target=True, **stand):
         (cannot_create("violates PodSecurity"), "violates PodSecurity", 5),
     ],
 )
-def test_trouble_with_a_pod_and_how_long_it_is_borne(seen, text, patience):
+def test_trouble_with_a_pod_and_how_long_it_is_tolerated(seen, text, grace):
     (finding,) = findings.of_pods(seen)
     assert text in finding.text
-    assert finding.patience == patience
+    assert finding.grace == grace
 
 
 @pytest.mark.parametrize(
@@ -88,12 +89,13 @@ def test_a_kill_for_memory_is_seen_with_or_without_a_restart():
     (silent,) = findings.of_memory(snapshot(reports={"head": None, "worker": Report(oom_kills=1)}))
     assert restarted.text.endswith("Raise the memory of the head")
     assert silent.text.endswith("Raise the memory of group cpu")
-    assert restarted.patience == silent.patience == 0
+    assert restarted.grace == silent.grace == 0
 
 
 def test_a_pod_counts_once_it_is_a_node_of_the_ray_cluster():
     def texts(**seen):
-        return [item.text for item in findings.of_nodes(snapshot(**seen), {"headgroup": 1, "cpu": 1})]
+        groups = tuple(LiveGroup("shop-a", name, 1, "") for name in ("headgroup", "cpu"))
+        return [item.text for item in findings.of_nodes(snapshot(groups=groups, **seen), {"headgroup": 1, "cpu": 1})]
 
     assert texts(serve=Serve(), nodes=NODES) == []
     assert texts(serve=Serve(), nodes=NODES[:1]) == ["0 of 1 pods of group cpu have joined the Ray cluster"]
@@ -117,10 +119,10 @@ def test_a_failure_is_told_once_with_the_message_that_holds_the_traceback():
         "fruit", "DEPLOY_FAILED", "vague", (Deployment("fruit", "Stand", "DEPLOY_FAILED", "why"),)
     )
     seen = snapshot(serve=Serve({"fruit": application}))
-    assert [(item.patience, item.detail) for item in findings.of_applications(seen, ["fruit"], to_target=True)] == [
+    assert [(item.grace, item.detail) for item in findings.of_applications(seen, ["fruit"], to_target=True)] == [
         (0, "why")
     ]
-    assert [(item.patience, item.detail) for item in of_stand("DEPLOY_FAILED")] == [(0, "of the application")]
+    assert [(item.grace, item.detail) for item in of_stand("DEPLOY_FAILED")] == [(0, "of the application")]
 
 
 def test_a_missing_application_or_a_status_of_a_newer_ray_is_waited_for():
@@ -147,7 +149,7 @@ def test_proxies_must_be_healthy_in_ready_pods(status, ready, selector, subjects
 
 def test_a_long_traceback_keeps_its_first_line_and_its_end_without_colours():
     detail = "\n".join(f"\x1b[36mline {number}\x1b[39m" for number in range(100))
-    lines = findings.Finding("subject", "it failed", detail=detail).in_full().splitlines()
+    lines = findings.Finding(Reason.UNHEALTHY, "subject", "it failed", detail=detail).in_full().splitlines()
     assert lines == ["it failed", "    line 0", "    ...", *(f"    line {number}" for number in range(70, 100))]
 
 
@@ -159,4 +161,4 @@ def test_a_replica_that_serve_retries_for_ever_is_a_fault_but_a_slow_second_try_
         stand = Deployment("fruit", "Stand", "UPDATING", message, 2, 2, states, replica_ids=ids)
         serve = Serve({"fruit": Application("fruit", "DEPLOYING", "", (stand,))})
         found = list(findings.of_failed_starts(snapshot(serve=serve), seen))
-    assert [(item.patience, "no licence" in item.in_full()) for item in found] == [(0, True)] * fails
+    assert [(item.grace, "no licence" in item.in_full()) for item in found] == [(0, True)] * fails

@@ -67,7 +67,11 @@ def next_config(dice, earlier):
 def foreign_records():
     """Those of another cluster. Its first generations have the names that they have in a history."""
     stack = deployed(Config())
-    for config in (Config(price=2, flaw="errors"), Config(price=9, strategy="rolling", workers=3), Config(suspend=True)):
+    for config in (
+        Config(price=2, flaw="errors"),
+        Config(price=9, strategy="rolling", workers=3),
+        Config(suspend=True),
+    ):
         stack.up(config)
     stack.up(Config(price=8))
     stack.up(Config(price=7, strategy="recreate"))
@@ -151,7 +155,11 @@ class History:
         else:
             self._note({"call": "failed call"}.get(kind, kind))
             outage = {"outage_calls": dice.choice((1, 1000)), "outage_after_write": dice.random() < 0.5}
-            changes = {"kill": {"kill_at": write}, "outage": {"outage_at": write, **outage}, "call": {"failed_call": call}}
+            changes = {
+                "kill": {"kill_at": write},
+                "outage": {"outage_at": write, **outage},
+                "call": {"failed_call": call},
+            }
             process.faults = replace(faults, **changes[kind])
         return process
 

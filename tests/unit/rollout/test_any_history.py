@@ -39,5 +39,4 @@ def nothing(*_):
 def test_a_history_fails_without_any_one_of_the_writers_checks(owner, name, replacement, broken, monkeypatch):
     monkeypatch.setattr(owner, name, replacement)
     with pytest.raises(AssertionError, match=broken):
-        for seed in SAMPLE:  # noqa: PT012
-            live_through(seed)
+        list(map(live_through, SAMPLE))

@@ -36,7 +36,11 @@ def after(event):
 # The record, the state and the lease
 
 
-@pytest.mark.parametrize("config", [NEW, Config(price=2, standby=OLD), Config(price=2, in_place=True)], ids=["new generation", "with a standby", "in place"])
+@pytest.mark.parametrize(
+    "config",
+    [NEW, Config(price=2, standby=OLD), Config(price=2, in_place=True)],
+    ids=["new generation", "with a standby", "in place"],
+)
 def test_an_older_record_is_corrected_from_what_serves(config):
     stack = deployed(OLD)
     backup = copy.deepcopy(stack.world.objects[RECORD].data)

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from rayservice.rollout.observe import observe
 from tests.unit.rollout.configs import READY_TIMEOUT, Config
 from tests.unit.rollout.engine import deployed
+from tests.unit.rollout.fakes import FakeCluster
+from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_converges, assert_serves
 
 OLD = Config()
@@ -60,6 +64,27 @@ def test_keep_failed_leaves_the_pods_until_the_next_run():
     assert f"kubectl -n ml get pods -l ray.io/cluster={failed}" in error
     assert len(stack.world.nodes(failed)) == 2
     assert_converges(stack, OLD)
+
+
+def test_the_secrets_that_its_pods_read_are_hidden_before_a_generation_is_quoted(monkeypatch):
+    stack, hidden, pods = deployed(OLD), [], FakeCluster.pods
+    refs = frozenset({("hub", "token")})
+    monkeypatch.setattr(FakeCluster, "pods", lambda *call: [replace(pod, secret_refs=refs) for pod in pods(*call)])
+    monkeypatch.setattr(FakeCluster, "referenced_secrets", lambda _, asked: [f"the {key}" for _, key in asked], False)
+    process = stack.process()
+    process.hide = hidden.extend
+    assert "no model" in stack.up(OLD.but(flaw="constructor"), process=process).error
+    assert hidden == ["the token"]
+
+
+def test_time_in_which_port_forwards_fail_does_not_count_towards_the_timeout():
+    def drop_for_a_minute(process):
+        process.faults = Faults(drops=int("Starting" in process.events and process.now() < began + 60))
+
+    stack = deployed(OLD)
+    began = stack.world.now
+    assert stack.up(OLD.but(price=2), process=stack.process(on_sleep=drop_for_a_minute)).error is None
+    assert stack.world.now - began > 60 > READY_TIMEOUT
 
 
 def test_the_calls_of_a_poll_do_not_grow_with_the_cluster():

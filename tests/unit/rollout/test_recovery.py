@@ -57,7 +57,7 @@ def test_a_quiet_day_ends_the_back_off():
     assert stack.world.record().recoveries.count == 1
 
 
-def test_the_wait_has_a_floor_and_a_ceiling():
+def test_the_wait_has_a_minimum_and_a_maximum():
     assert next_allowed(Recoveries(count=1, last=0), threshold=1) == 120
     assert next_allowed(Recoveries(count=5000, last=0), threshold=900) == 6 * 3600
 

@@ -6,7 +6,8 @@ import pytest
 
 from rayservice.cli import main
 from rayservice.state.errors import ClusterError
-from rayservice.state.record import Phase, Stage
+from rayservice.state.generation import Stage
+from rayservice.state.record import Phase
 from rayservice.status.read import note_changes, read_status
 from rayservice.status.report import is_healthy
 from tests.unit.status.world import application, deployment
@@ -99,6 +100,7 @@ def test_a_lost_head_and_a_refused_pod(world):
 
 def test_a_pending_generation_stays_provisioned_once_its_nodes_have_joined(world):
     world.add_generation("shop-b", stage=Stage.STARTED)
+    world.save(phase=Phase.GATING, candidate="shop-b")
     status = read_status(world.cluster)
     assert status["pendingServiceStatus"]["rayClusterName"] == "shop-b"
     assert verdict(status, "UpgradeInProgress") == ("True", "BothActivePendingClustersExist")
@@ -114,7 +116,7 @@ def test_a_pending_generation_stays_provisioned_once_its_nodes_have_joined(world
     [(Phase.SUSPENDING, "SuspendInProgress", "True", "False"), (Phase.SUSPENDED, "SuspendComplete", "False", "True")],
 )
 def test_suspension(world, phase, reason, suspending, suspended):
-    world.save(phase=phase, active=None)
+    world.save(phase=phase, stable=None)
     status = read_status(world.cluster)
     assert verdict(status, "Ready") == ("False", reason)
     assert condition(cluster(status), "RayClusterSuspending")["status"] == suspending
@@ -156,7 +158,7 @@ def test_a_look_that_a_write_has_overtaken_is_not_stored(world):
     def overtaken(*call):
         reply, world.dashboard = dashboard(*call), dashboard
         world.applications["shop-a"]["fruit"]["status"] = "DEPLOYING"
-        world.cluster.write_note("other", "")
+        world.cluster.write_note("other", "", world.cluster.note("other")[1])
         return reply
 
     world.dashboard = overtaken
@@ -193,8 +195,8 @@ def test_the_exit_codes(world, command, monkeypatch):
     code, out, _ = command("--json")
     assert (code, json.loads(out)) == (0, read_status(world.cluster))
 
-    sick = deployment("UNHEALTHY", [], message="Traceback\n" + "  frame\n" * 50 + "RuntimeError: not well")
-    world.applications["shop-a"] = {"fruit": application("UNHEALTHY", Stand=sick)}
+    unhealthy = deployment("UNHEALTHY", [], message="Traceback\n" + "  frame\n" * 50 + "RuntimeError: not well")
+    world.applications["shop-a"] = {"fruit": application("UNHEALTHY", Stand=unhealthy)}
     code, out, _ = command()
     assert code == 1
     assert out.startswith("ml/shop: not healthy, revision 3, 2 ready endpoints\n")

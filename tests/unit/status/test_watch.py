@@ -11,10 +11,11 @@ from rayservice.cli.verdict import Step, judge
 from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.ray.client import RayClient
 from rayservice.config.load import load_service
+from rayservice.health.drift import Drift, DriftReason
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.routing import shared_objects
 from rayservice.model.errors import RayServiceError
-from rayservice.planner.deployed import DEPLOYED_KEY, NOT_HEALING, deployed_of, require_healing
+from rayservice.planner.deployed import DEPLOYED_KEY, HEAL_REFUSED, deployed_of, require_healing
 from rayservice.planner.planner import make_plan_offline
 from rayservice.state.names import ROLLOUT_TYPE
 from rayservice.state.observations import Report
@@ -33,8 +34,8 @@ def step(operation, kind="kubernetes:core/v1:Service", name="shop-serve-svc", pa
     return Step(operation, f"urn:pulumi:prod::p::{kind}::{name}", kind, parent, inputs)
 
 
-def rollout(*repairs):
-    return step("update", ROLLOUT_TYPE, "shop", generation="shop-b", repairs=list(repairs))
+def rollout(reason, text):
+    return step("update", ROLLOUT_TYPE, "shop", generation="shop-b", repairs=[text], reasons=[reason])
 
 
 @pytest.mark.parametrize(
@@ -42,15 +43,21 @@ def rollout(*repairs):
     [
         ([step("same"), step("refresh", "aws:s3:Bucket", "logs", ""), Step("update", SHOP, "RayService")], ()),
         ([step("update")], ("update Service shop-serve-svc",)),
-        ([rollout("Deployment/shop-b-head has 0 pods, not 1")], ("Deployment/shop-b-head has 0 pods, not 1",)),
+        ([rollout("Size", "Deployment/shop-b-head has 0 pods, not 1")], ("Deployment/shop-b-head has 0 pods, not 1",)),
         (
             [
                 step("create", name="shop-b-head-svc", metadata={"labels": {"ray.io/cluster": "shop-b"}}),
-                rollout("Deployment/shop-a-head was deleted"),
+                rollout("Damaged", "Deployment/shop-a-head was deleted"),
             ],
             ("Deployment/shop-a-head was deleted",),
         ),
-        ([rollout("Deployment/shop-kept-head has 1 pods, not 0"), step("delete", name="shop-kept-head-svc")], ()),
+        (
+            [
+                rollout("LeftRunning", "Deployment/shop-kept-head has 1 pods, not 0"),
+                step("delete", name="shop-kept-head-svc"),
+            ],
+            (),
+        ),
     ],
 )
 def test_steps_that_are_healing(steps, needs):
@@ -112,7 +119,7 @@ def test_the_program_refuses_a_changed_config_but_not_a_respelt_one(deployed, as
 
 def test_the_program_does_not_undo_a_later_update_that_was_cut_short(deployed, asked):
     deployed.add_generation("shop-b")
-    for changes in ({"active": "shop-b"}, {"active": None, "phase": Phase.SUSPENDING}):
+    for changes in ({"stable": "shop-b"}, {"stable": None, "phase": Phase.SUSPENDING}):
         deployed.save(**changes)
         with pytest.raises(RayServiceError, match="has not finished"):
             require_healing(deployed.cluster, *asked(), ["shop"])
@@ -122,7 +129,12 @@ def test_the_program_heals_neither_an_unwatched_service_nor_one_that_never_serve
     found, wanted = asked()
     require_healing(deployed.cluster, found, wanted, ["other"])
     with pytest.raises(RayServiceError, match="not watched"):
-        require_healing(deployed.cluster, replace(found, repairs=("Service/x is missing",)), wanted, ["other"])
+        require_healing(
+            deployed.cluster,
+            replace(found, drift=(Drift(DriftReason.ROUTING, "Service/x is missing"),)),
+            wanted,
+            ["other"],
+        )
     del deployed.stored[DEPLOYED_KEY]
     with pytest.raises(RayServiceError, match="no record"):
         require_healing(deployed.cluster, found, wanted, ["shop"])
@@ -191,7 +203,7 @@ def test_it_previews_only_when_something_may_have_changed(project, world):
 
 
 @pytest.mark.parametrize(
-    "steps", [[step("update"), step("delete", "aws:s3:Bucket", "logs", "")], PulumiFailed(f"{NOT_HEALING}, but no.")]
+    "steps", [[step("update"), step("delete", "aws:s3:Bucket", "logs", "")], PulumiFailed(f"{HEAL_REFUSED}, but no.")]
 )
 def test_a_refusal_runs_nothing_and_is_said_once(project, steps):
     project.steps = steps

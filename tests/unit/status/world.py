@@ -8,8 +8,9 @@ import httpx
 
 from rayservice.clients.kube.client import KubeClient
 from rayservice.state.errors import PodTimeout, Refused
+from rayservice.state.generation import Generation, Stage
 from rayservice.state.identity import Identity
-from rayservice.state.record import Generation, Record, Stage
+from rayservice.state.record import Record
 
 IDENTITY = Identity(cluster="c", applications="a", epoch="e")
 OURS = {"pulumi-rayservice/service": "shop"}
@@ -34,7 +35,7 @@ class World:
         self.cluster = KubeClient(self, "ml", "shop")
         self.add("configmaps", "shop-rayservice", data={})
         self.add("services", "shop-serve-svc", {"pulumi-rayservice/role": "serve"}, spec={"selector": {}})
-        self.record = Record(revision=3, active="shop-a")
+        self.record = Record(revision=3, stable="shop-a")
         self.add_generation("shop-a", stage=Stage.GATED, provisioned=True)
         self.put_behind_service("shop-a-headgroup", "shop-a-cpu")
 

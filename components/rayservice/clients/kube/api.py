@@ -69,7 +69,7 @@ class Api:
         return self._call("GET", path, query)
 
     def write(self, method: str, path: str, body: Any, content_type: str = "application/json") -> bool:
-        """False if there is no such object. A write may be sent twice, so it must bear that."""
+        """Returns False if there is no such object. A write may be sent twice, so that must be harmless."""
         query = {} if method == "DELETE" else {"fieldManager": _FIELD_MANAGER}
         return self._call(method, path, query, json.dumps(body), content_type) is not None
 

@@ -77,10 +77,13 @@ def main() -> None:
 
 
 def _schedule_timeout() -> int:
-    given = os.environ.get(protocol.PATIENCE_VARIABLE, str(_SCHEDULE_TIMEOUT))
+    given = os.environ.get(protocol.SCHEDULE_TIMEOUT_VARIABLE, str(_SCHEDULE_TIMEOUT))
     if given.isdecimal():
         return int(given)
-    print(f"rayservice: {protocol.PATIENCE_VARIABLE} is not a whole number, so {_SCHEDULE_TIMEOUT} is used", flush=True)
+    print(
+        f"rayservice: {protocol.SCHEDULE_TIMEOUT_VARIABLE} is not a whole number, so {_SCHEDULE_TIMEOUT} is used",
+        flush=True,
+    )
     return _SCHEDULE_TIMEOUT
 
 

@@ -30,7 +30,7 @@ from .timeline import Timeline
 from .workbench import empty_stack
 
 _POLL = 0.2
-_PATIENCE = 300
+_TIMEOUT = 300
 _QUIET = 1.0
 
 
@@ -50,7 +50,7 @@ def render(stack: Stack, config: Document) -> Rendered:
     return Rendered(service, generation, [item for item in objects if item], list(shared_objects(place).values()))
 
 
-class Floor:
+class Baseline:
     def __init__(self, stack: Stack, timeline: Timeline) -> None:
         self.stack, self.timeline = stack, timeline
         self._cluster = KubeClient(Api(Connection()), stack.namespace, "shop")
@@ -124,9 +124,9 @@ class Floor:
 
 
 @contextmanager
-def empty_floor() -> Iterator[Floor]:
+def empty_baseline() -> Iterator[Baseline]:
     with empty_stack() as stack, Timeline(stack.namespace) as timeline:
-        yield Floor(stack, timeline)
+        yield Baseline(stack, timeline)
 
 
 def _as_list(objects: list[Document]) -> Document:
@@ -134,8 +134,8 @@ def _as_list(objects: list[Document]) -> Document:
 
 
 def _until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"the floor gave up waiting for {what}")
+            raise TimeoutError(f"the baseline gave up waiting for {what}")
         time.sleep(_POLL)
