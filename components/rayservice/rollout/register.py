@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from rayservice.state import names
-from rayservice.state.generation import Generation
+from rayservice.state.generation import Generation, Stage
 from rayservice.state.plan import Plan
 
 from .errors import RolloutError
@@ -34,7 +34,8 @@ def register(run: Run, plan: Plan, objects: Mapping[str, str], in_state: Collect
         )
         for release in plan.releases
     }
-    tracked = {*entries, *(name for name in in_state if name in record.generations)}
+    running = {name for name, entry in record.generations.items() if entry.stage != Stage.STOPPED}
+    tracked = {*entries, *running.intersection(in_state)}
     record = record.but(
         plan=plan.generation,
         generations={**entries, **record.generations},

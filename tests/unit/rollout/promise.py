@@ -37,10 +37,9 @@ class Promise:
             return
         if group == HEAD_GROUP:
             self.check_stop(deployment.generation)
-        others = [
-            item for item in world.deployments() if item is not deployment and item.labels[names.GROUP_LABEL] == group
-        ]
-        sides = [item for item in others if item.replicas and (item.generation in selected or self._is_edited())]
+        running = {item.generation for item in world.deployments() if item.replicas} - {deployment.generation}
+        others = running if self._is_edited() else running & selected
+        sides = [item for name in others for item in world.deployments(name) if item.labels[names.GROUP_LABEL] == group]
         wanted = min(world.min_workers[item.generation] for item in (deployment, *sides))
         left = replicas + sum(item.replicas for item in sides)
         assert left >= wanted, (

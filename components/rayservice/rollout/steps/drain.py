@@ -67,7 +67,12 @@ def retire_others(run: Run, kept: Collection[str | None]) -> list[str]:
 def retire(run: Run, generation: str) -> None:
     """Drains every proxy before any pod stops, since a proxy calls replicas on other pods."""
     entry = run.record.generations.get(generation)
-    if entry is None or entry.stage == Stage.GATED:
+    # One that still has pods after it was stopped may have been selected by hand in between.
+    if (
+        entry is None
+        or entry.stage == Stage.GATED
+        or (entry.stage == Stage.STOPPED and any(run.sizes(generation).values()))
+    ):
         drain(run, generation)
     invariants.require_unselected(run.cluster, generation)
     if entry:

@@ -33,6 +33,7 @@ def set_serve_selector(run: Run, plan: Plan, selector: Mapping[str, str]) -> Non
     behind = [name for name in sorted({plan.serve_service, *current}) if current.get(name) != selector]
     if behind:
         _try_out(run, plan, selector)
+        run.left_at.clear()  # A generation may have come back since it was seen to leave.
     for name in behind:
         run.writer.select(name, selector)
 
@@ -88,7 +89,6 @@ def enable_keep_alive(run: Run, pods: Sequence[Pod]) -> None:
 
 def disable_keep_alive(run: Run, generation: str) -> None:
     """Ends the kept-alive connections once the endpoints follow the selector, which moves only new ones."""
-    run.left_at.pop(generation, None)  # It may have left before in this run, and come back.
     end = run.now() + _ENDPOINTS_TIMEOUT
     while is_in_endpoints(run, generation) and run.now() < end:
         run.sleep(QUICK_POLL)

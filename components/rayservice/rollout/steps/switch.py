@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from rayservice.model.units import format_duration
+from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import POLL, Run
+from rayservice.state.generation import Stage
 from rayservice.state.plan import Plan
 from rayservice.state.record import Phase, Strategy
 
@@ -34,10 +36,15 @@ def switch_back(run: Run, plan: Plan) -> None:
     # A load balancer needs time to find the stable generation again, unless that never left the Service.
     if candidate and had_traffic and (failed_in == Phase.BAKING or not selectors.has_traffic(run, stable)):
         _overlap(run, plan, record.selector(candidate), stable, lambda: None)
-    if not stable and record.adopted_selector:
-        selectors.set_serve_selector(run, plan, record.adopted_selector)
-    else:
-        selectors.set_selector(run, plan, stable)
+    try:
+        if not stable and record.adopted_selector:
+            selectors.set_serve_selector(run, plan, record.adopted_selector)
+        else:
+            selectors.set_selector(run, plan, stable)
+    except ReleaseFailed as refusal:
+        if candidate and had_traffic and record.generations[candidate].stage == Stage.GATED:
+            raise
+        run.progress.warn(str(refusal))  # The Ready pods are not the candidate's, so it must not take their place.
     if (had_traffic or record.strategy == Strategy.RECREATE) and run.can_serve(record.fallback):
         run.announce("RolledBack", f"{stable or 'what the Service selected before'}: has the traffic again")
     if candidate and candidate != record.standby and failed_in != Phase.GATING:

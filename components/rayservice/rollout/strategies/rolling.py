@@ -31,7 +31,7 @@ _HARMFUL = (Reason.ERROR_RATE, Reason.CHECK_FAILED, Reason.NO_READY_POD, Reason.
 def roll_forward(run: Run, plan: Plan) -> None:
     """Has nothing to do if the surge allowed the candidate its full size from the start."""
     stable = run.record.stable
-    if stable and run.record.generations[stable].pinned:
+    if stable and _are_pinned(run, stable, plan.generation):
         RollingUpdate(run, plan, plan.generation, stable, Bake(run, plan)).complete()
 
 
@@ -39,7 +39,7 @@ def roll_back(run: Run, plan: Plan) -> None:
     """Leaves a candidate that answers wrongly, or not at all, to the next phase, which takes it out in one step."""
     record = run.record
     stable, candidate = record.stable, record.candidate
-    if not (stable and candidate and record.generations[stable].pinned) or (
+    if not (stable and candidate and _are_pinned(run, stable, candidate)) or (
         record.failure and record.failure.reason in _HARMFUL
     ):
         return
@@ -47,6 +47,10 @@ def roll_back(run: Run, plan: Plan) -> None:
         update = RollingUpdate(run, plan, stable, candidate, None)
         update.complete()
         update.watch()
+
+
+def _are_pinned(run: Run, *generations: str) -> bool:
+    return all(run.record.generations[name].pinned for name in generations)
 
 
 def _answers(run: Run, generation: str) -> bool:
