@@ -39,6 +39,10 @@ class Serving:
     def config(self, app, **rollout):
         return overlay(service(app, **self._settings), {"rollout": rollout})
 
+    def without_template_secret(self):
+        del self._settings["template"]
+        return self.config(self.release)
+
     def next_release(self):
         """Returns a new release's name, and expects that release to serve from now on."""
         self.release = f"v{next(self._numbers)}"
@@ -162,6 +166,8 @@ def test_traffic_goes_back_at_once_when_the_only_proxy_is_deleted_in_the_bake(se
 def test_lost_state_takes_the_live_generation_back(serving, server_side_apply):
     """Without server-side apply this provider fails with AlreadyExists, as 4.29 and later always do."""
     stack = serving.stack
+    if server_side_apply == "false":  # A Deployment that holds a secret is not imported, so it would be refused.
+        stack.deploy(serving.without_template_secret())
     generation, pods, address, before = stack.selected(), stack.pod_ids(), stack.address(), resources(stack.state())
     assert ("kubernetes:apps/v1:Deployment", f"{stack.namespace}/{generation}-head") in before
     stack.configure(serving.config(serving.release), {"kubernetes:enableServerSideApply": server_side_apply})

@@ -214,6 +214,7 @@ def test_leftovers_of_a_killed_run_do_not_block_a_provider_that_will_not_overwri
     stack.up()
     address, (orphan,) = stack.address(), stack.generations()
     stack.kubectl("patch", "configmap", "shop-rayservice", "--patch", '{"data": null}')
+    stack.kubectl("patch", "secret", orphan, "--patch", '{"data": {"generation.json": null}}')
     stack.pulumi("state", "delete", "--yes", "--target-dependents", stack.urn("ConfigMap", "-record"))
 
     stack.up()

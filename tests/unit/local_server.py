@@ -1,5 +1,7 @@
 """An HTTP server on loopback that answers as a test tells it to, and keeps the requests."""
 
+import base64
+import hashlib
 import json
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -37,3 +39,10 @@ def serving(answer, tls=None):
 
     with listening(HTTPServer, Handler, tls) as port:
         yield SimpleNamespace(url=f"{'https' if tls else 'http'}://127.0.0.1:{port}", port=port, requests=requests)
+
+
+def upgrade(request):
+    """Returns the head of the response that accepts a WebSocket."""
+    key = request.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+    accept = base64.b64encode(hashlib.sha1(key.encode()).digest())
+    return b"HTTP/1.1 101 \r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n\r\n" % accept

@@ -44,7 +44,7 @@ def roll_out(olds: Props, news: Props) -> None:
         try:
             converge(run, Request(plan, news["objects"], generations_of(olds), news["recovery"], news["deployed"]))
         finally:
-            if run.record.term:
+            if run.record.term and not run.writer.lease.is_lost:
                 _note_changes(row, news)
 
 

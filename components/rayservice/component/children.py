@@ -40,15 +40,19 @@ def uids(objects: Sequence[KubernetesObject]) -> dict[str, pulumi.Output[str]]:
     return {item.key: item.uid for item in objects}
 
 
+def holds_secret(value: Any, secrets: Collection[str]) -> bool:
+    if isinstance(value, dict | list):
+        return any(holds_secret(item, secrets) for item in (value.values() if isinstance(value, dict) else value))
+    return any(secret in str(value) or secret.replace("$", "$$") in str(value) for secret in secrets)
+
+
 def _marked(value: Any, secrets: Collection[str]) -> Any:
     """Wraps whatever holds a secret's text, so that it is encrypted in the state and hidden in a diff."""
     if isinstance(value, dict):
         return {key: _marked(item, secrets) for key, item in value.items()}
     if isinstance(value, list):
         return [_marked(item, secrets) for item in value]
-    if any(secret in str(value) or secret.replace("$", "$$") in str(value) for secret in secrets):
-        return pulumi.Output.secret(value)
-    return value
+    return pulumi.Output.secret(value) if holds_secret(value, secrets) else value
 
 
 @cache

@@ -22,6 +22,7 @@ from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
 from rayservice.manifests.routing import shared_objects
 from rayservice.model.fields import Document
+from rayservice.model.merge import overlay
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import variable_at
 from rayservice.model.unknown import UNKNOWN
@@ -30,7 +31,7 @@ from rayservice.planner.planner import PlanResult, make_plan, make_plan_offline
 from rayservice.state.errors import ClusterError
 from rayservice.state.identity import digest
 
-from .children import FROZEN, KubernetesObject
+from .children import FROZEN, KubernetesObject, holds_secret
 from .inputs import Inputs
 from .properties import Properties
 from .props import Props
@@ -185,11 +186,17 @@ class _Children:
         self, ending: str, manifest: Document, after: Sequence[pulumi.Resource], own: pulumi.ResourceOptions
     ) -> KubernetesObject:
         options = pulumi.ResourceOptions(parent=self.component, depends_on=[*after, *self.inputs.sources]).merge(own)
-        if f"{manifest['kind']}/{manifest['metadata']['name']}" in self.found.existing:
+        exists = f"{manifest['kind']}/{manifest['metadata']['name']}" in self.found.existing
+        secrets = _secrets_in_manifests(self.place.service)
+        if exists and manifest["kind"] == "Deployment" and holds_secret(manifest["spec"], secrets):
+            # An import would store the secret unencrypted. If the state lacks the Deployment, Pulumi applies this
+            # over it or refuses to, and either way leaves its pods alone.
+            manifest = overlay(manifest, {"spec": {"replicas": None}})
+        elif exists:
             # Takes in an object that is adopted, or that the state has lost. For one that is in the state it does
             # nothing, except that Pulumi then refuses to replace it, which would delete it first.
             options.import_ = f"{self.place.namespace}/{manifest['metadata']['name']}"
-        return KubernetesObject(f"{self.name}-{ending}", manifest, _secrets_in_manifests(self.place.service), options)
+        return KubernetesObject(f"{self.name}-{ending}", manifest, secrets, options)
 
 
 def _secrets_in_manifests(service: ResolvedSpec) -> list[str]:

@@ -16,7 +16,7 @@ class Lease:
         self._cluster, self.runner = cluster, uuid.uuid4().hex
         self.record = Record()
         """As this run last wrote it. While the run holds the lease, nothing else may write it."""
-        self.is_held = False
+        self.is_held = self.is_lost = False
         self._is_stored = False
 
     def acquire(self) -> bool:
@@ -58,4 +58,5 @@ class Lease:
         if stored is None:
             raise ClusterError("The service's record has been deleted. Run `pulumi up --refresh`.")
         if stored.runner != self.runner:
+            self.is_lost = True
             raise TakenOver

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from rayservice.model.errors import RayServiceError
 from rayservice.state import names
 from rayservice.state.errors import ClusterError
 from rayservice.state.generation import Stage
@@ -85,6 +86,10 @@ def drive(run: Run, record: Record) -> Outcome:
                 STEPS[phase](run, plan)
         except ReleaseFailed as failure:
             error = failure
+        except RayServiceError:
+            if outcome.failure:
+                run.progress.warn(f"The update was going back, because: {outcome.failure}")
+            raise
         candidate = run.record.candidate
         run.writer.save(_advanced(run.record, update, error.reason if error else None))
         if error and can_go_back(update.strategy, phase):

@@ -51,7 +51,7 @@ def look(run: Run, generation: str, timeout: float) -> Snapshot:
     while (snapshot := run.observe(generation)).head and snapshot.serve is None:
         found = list(findings.of_nodes(snapshot, {}))
         stopwatch.judge(found)
-        if stopwatch.elapsed >= timeout:
+        if not snapshot.forward_error and stopwatch.elapsed >= timeout:
             raise ReleaseFailed(found[0].reason, found[0].text)
         run.sleep(POLL)
     return snapshot

@@ -1,6 +1,6 @@
 """What the clients report, free of wire formats. States are plain text, since a newer Ray may invent more."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -233,10 +233,10 @@ class Snapshot:
         """Changes when the head restarts."""
         return self.head and (self.head.name, [item.restarts for item in self.head.containers])
 
-    @property
-    def config_id(self) -> object:
-        """Changes when the head restarts, or when Serve takes a config."""
-        return self.head_id, {name: item.deployed_at for name, item in (self.serve or Serve()).applications.items()}
+    def deployed_at(self, applications: Iterable[str]) -> list[float | None]:
+        """Returns when Serve last took a config for each application, which tells one config from the next."""
+        listed = (self.serve or Serve()).applications
+        return [listed[name].deployed_at if name in listed else None for name in applications]
 
     def joined(self, group: str) -> int:
         """How many of a group's pods are live nodes of the Ray cluster."""

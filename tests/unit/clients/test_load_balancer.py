@@ -25,6 +25,14 @@ def test_it_sends_the_headers_and_the_body():
     assert (request.path, request.headers["Authorization"], request.body) == ("/a?b", "Bearer x", b"[1]")
 
 
+def test_a_wait_for_a_load_balancer_that_hangs_can_be_ended():
+    def give_up():
+        raise InterruptedError
+
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InterruptedError):
+        load_balancer.request(Check(url=f"http://127.0.0.1:{silent.getsockname()[1]}/", timeout=5), give_up)
+
+
 def test_an_answer_that_never_ends_is_no_answer():
     def trickle(listener):
         with listener.accept()[0] as connection, suppress(OSError):

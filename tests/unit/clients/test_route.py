@@ -1,7 +1,6 @@
 """Calls and port-forwards take the same way to the API server."""
 
 import base64
-import hashlib
 import json
 import time
 from contextlib import closing, contextmanager
@@ -15,7 +14,7 @@ from rayservice.clients.kube.tunnel import Tunnel
 from rayservice.state.errors import ClusterError, PodUnreachable
 from tests.connect_proxy import proxying
 from tests.unit.clients.kubeconfigs import kubeconfig
-from tests.unit.local_server import serving
+from tests.unit.local_server import serving, upgrade
 
 NAME = "api.invalid:6443"
 
@@ -24,9 +23,7 @@ def answer(request):
     """Says who asked, to a call or through a port-forward."""
     if "portforward" not in request.path:
         return 200, request.headers["Authorization"]
-    key = request.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-    accept = base64.b64encode(hashlib.sha1(key.encode()).digest())
-    head = b"HTTP/1.1 101 \r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n\r\n" % accept
+    head = upgrade(request)
     messages = (b"\0\x50\0", b"\0" + request.headers["Authorization"].encode())
     request.reply.write(head + b"".join(bytes([0x82, len(message)]) + message for message in messages))
     return None

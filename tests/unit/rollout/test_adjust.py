@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
+from rayservice.state.observations import Application
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
+from tests.unit.rollout.fakes import FakeRay
 from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_converges, assert_serves
 from tests.unit.rollout.world import target_in
@@ -27,6 +31,19 @@ def test_a_bad_change_in_place_is_undone(flaw):
     (generation,) = stack.world.serving()
     assert "It has its last good config and sizes back" in stack.up(IN_PLACE.but(flaw=flaw, workers=2)).error
     assert_serves(stack.world, generation, IN_PLACE)
+
+
+def test_an_application_that_is_removed_in_place_may_go_during_the_bake(monkeypatch):
+    stack, serve = deployed(IN_PLACE), FakeRay.serve
+    process = stack.process()
+
+    def with_a_removed_application(self, head):
+        seen = serve(self, head)
+        removed = {} if "baking" in process.shown else {"old": Application("old", "DELETING")}
+        return replace(seen, applications={**seen.applications, **removed})
+
+    monkeypatch.setattr(FakeRay, "serve", with_a_removed_application)
+    assert stack.up(IN_PLACE.but(price=2), process=process).error is None
 
 
 def test_replicas_leave_before_workers_do_though_port_forwards_drop():

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from rayservice.state.errors import ClusterError
+from rayservice.state.errors import ClusterError, ForwardFailed
 from tests.unit.rollout import drift, fakes
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import Stack, deployed
@@ -216,6 +216,22 @@ def test_a_refused_event_does_not_block_the_rollback(monkeypatch):
     monkeypatch.setattr(fakes.FakeCluster, "emit", throttled)
     assert not stack.up(Config(bake=10, flaw="errors")).ok
     assert_serves(stack.world, old, OLD)
+
+
+def test_a_dropped_port_forward_does_not_stop_the_rollback_of_a_rolling_update(monkeypatch):
+    stack, serve, dropped = deployed(ROLLING), fakes.FakeRay.serve, []
+    (old,) = stack.world.serving()
+
+    def drop_once(self, head):
+        if stack.world.record().phase == "rolling-back" and not dropped:
+            dropped.append(head)
+            raise ForwardFailed("the port-forward was dropped")
+        return serve(self, head)
+
+    monkeypatch.setattr(fakes.FakeRay, "serve", drop_once)
+    assert "its traffic was put back" in stack.up(ROLLING.but(flaw="second")).error
+    assert dropped
+    assert_serves(stack.world, old, ROLLING)
 
 
 @pytest.mark.parametrize("flaw", ["constructor", "crash", "answer", "unhealthy"])

@@ -32,6 +32,8 @@ class Tunnel:
         import websocket
 
         self._api, self._greeted = api, set[int]()
+        self._unwatched = 0.0
+        """The seconds spent in the API's hooks, in which an answer would not have been read."""
         url = f"ws{api.server.removeprefix('http')}/api/v1/namespaces/{namespace}/pods/{pod}/portforward?ports={port}"
         headers = [f"{name}: {value}" for name, value in (*api.headers(), _PROTOCOL)]
         self._socket: Any = websocket.WebSocket()
@@ -66,12 +68,14 @@ class Tunnel:
         import websocket
 
         self._socket.settimeout(_SLICE)
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline + self._unwatched:
             try:
                 opcode, frame = self._socket.recv_data()
             except websocket.WebSocketTimeoutException:
+                began = time.monotonic()
                 self._api.heartbeat()
                 self._api.while_waiting()
+                self._unwatched += time.monotonic() - began
                 continue
             except (websocket.WebSocketException, OSError) as error:
                 raise ForwardFailed(f"the port-forward was dropped: {error}") from None

@@ -71,7 +71,7 @@ class RayClient:
 
     def check(self, pod: Pod, check: Check) -> Answer:
         if check.path is None:
-            return load_balancer.request(check)
+            return load_balancer.request(check, self._cluster.api.while_waiting)
         call = (check.method, check.path, {**check.headers, protocol.CHECK_HEADER: "1"}, check.json_body, check.timeout)
         try:
             response = self._send(pod, pod.ports[SERVE_PORT_NAME], *call, tls=pod.serves_tls)
@@ -114,6 +114,7 @@ class RayClient:
         timeout: float,
         tls: bool = False,
     ) -> httpx.Response:
+        self._cluster.api.while_waiting()  # Several port-forwards in a row may each take seconds to fail.
         with httpx.Client(transport=TunnelTransport(lambda: self.tunnel(pod, port)), trust_env=False) as client:
             url = f"{'https' if tls else 'http'}://localhost:{port}{path}"
             return client.request(method, url, headers=headers, json=body, timeout=timeout)

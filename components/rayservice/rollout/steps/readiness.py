@@ -41,7 +41,7 @@ class Readiness:
         self.config: Document | None = None
         """What Serve has taken last, unless something has replaced it since."""
         self._head_id: object = None
-        self._config_id: object = None
+        self._deployed_at: list[float | None] | None = None
 
     def settle(self, config: Document, poll: Callable[[], object] | None = None) -> Snapshot:
         """Applies the config once the declared nodes have joined, so that replicas spread over all of them."""
@@ -60,7 +60,7 @@ class Readiness:
             elif not no_nodes:
                 found += self._apply(snapshot, config)  # Before any verdict, since the config may be the cure.
             self._stopwatch.judge(found)
-            if not found and self._config_id:
+            if not found and self._deployed_at:
                 return snapshot
             run.progress.show(f"{self._generation}: {_progress(snapshot, self._sizes, found)}")
             if no_nodes and self._start_serve(snapshot, config):
@@ -115,13 +115,14 @@ class Readiness:
         """Compares with the first poll after the config was applied."""
         if not (self.config and snapshot.serve and snapshot.serve.applications) or snapshot.head_id != self._head_id:
             return True
-        self._config_id = self._config_id or snapshot.config_id
-        return snapshot.config_id != self._config_id
+        deployed_at = snapshot.deployed_at(serve.application_names(self.config))
+        self._deployed_at = self._deployed_at or deployed_at
+        return deployed_at != self._deployed_at
 
     def _apply(self, snapshot: Snapshot, config: Document) -> list[Finding]:
         assert snapshot.head
         assert snapshot.serve
-        self._head_id, self._config_id = snapshot.head_id, None
+        self._head_id, self._deployed_at = snapshot.head_id, None
         try:
             self._run.writer.orders.apply(snapshot.head, config)
         except ConfigRejected as error:
