@@ -36,6 +36,7 @@ class Simulation:
 class _Api(Api):
     def __init__(self, replies: dict[str, bytes], calls: list[str]) -> None:
         self._replies, self._calls = replies, calls
+        self.while_waiting = lambda: None
 
     def read(self, path: str, **query: str) -> bytes:
         self._calls.append(path)
