@@ -173,9 +173,10 @@ def test_lost_state_takes_the_live_generation_back(serving, server_side_apply):
     stack.configure(serving.config(serving.release), {"kubernetes:enableServerSideApply": server_side_apply})
     with stack.load() as load:
         lose_state(stack)
-        up = stack.up()
+        up = stack.up(succeeds=None)
 
     assert_none_lost(load)
+    assert up.process.returncode == 0, up.output
     assert (stack.selected(), stack.pod_ids(), stack.address()) == (generation, pods, address)
     assert resources(stack.state()) == before
     assert_no_secret_shows(stack, up.output)
