@@ -104,7 +104,8 @@ def _from_selectors(record: Record, live: Live) -> Record:
         return record
     strategy = Strategy.BLUE_GREEN
     if record.generations[stable].pinned:
-        strategy = Strategy.ROLLING if any(live.sizes(stable).values()) else Strategy.RECREATE
+        is_recreated = record.generations[stable].fraction == FULL and not any(live.sizes(stable).values())
+        strategy = Strategy.RECREATE if is_recreated else Strategy.ROLLING
     phase = Phase.ROLLING if strategy == Strategy.ROLLING else Phase.SWITCHING
     failure = None if has_passed else Failure(phase=phase, reason=Reason.SELECTED_BY_HAND)
     update = Update(strategy=strategy, revision=record.revision + 1, failure=failure)

@@ -59,7 +59,7 @@ def _converge(run: Run, request: Request) -> Outcome:
             return outcome
         _tidy(run, plan)
     if plan.standby:
-        selectors.set_standby_selector(run, plan.standby.generation)
+        selectors.set_standby_selector(run, run.record.standby)
     collect_garbage(run)
     return Outcome()
 

@@ -1,7 +1,7 @@
 """The configs that a user of the fake world can write."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from rayservice.config.load import load_service
@@ -65,7 +65,7 @@ class Config:
         return f"{self.flaw if self.flaw in POD_FLAWS else 'good'}/build{self.build}:2.61.0"
 
 
-@cache
+@lru_cache
 def service_of(config):
     standby = {"standby": {**_raw(config.standby), "inherit": False}} if config.standby else {}
     return load_service("shop", {**_raw(config), **standby}, Path())

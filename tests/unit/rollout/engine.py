@@ -4,7 +4,7 @@ import base64
 import json
 import pickle
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from rayservice.component.props import generations_of
 from rayservice.component.providers import RolloutProvider
@@ -182,12 +182,12 @@ def deployed(config, **world):
     return stack
 
 
-@cache
+@lru_cache
 def _shared(config):
     return shared_objects(Placement(service_of(config), "ml", OWNER))
 
 
-@cache
+@lru_cache
 def _generation(config, name):
     return list(generation_objects(Placement(service_of(config), "ml", OWNER), name, b"key").values())
 

@@ -19,7 +19,7 @@ def test_a_sample_of_the_random_histories_meets_every_kind_of_fault():
     assert set(struck) == kinds | {"kill", "outage", "failed call", "second deployer", "foreign record", "lost state"}
 
 
-@pytest.mark.parametrize("seed", [787, 995, 1381, 1864, 2447])
+@pytest.mark.parametrize("seed", [787, 995, 1381, 1864, 2447, 3040, 3066, 3132, 3501, 4018, 5697])
 def test_histories_with_rare_coincidences(seed):
     assert live_through(seed)
 

@@ -57,6 +57,8 @@ class Readiness:
                 found += findings.of_applications(snapshot, serve.application_names(config), to_target=self._is_new)
                 found += findings.of_failed_starts(snapshot, replicas_seen)
                 found += findings.of_proxies(snapshot, self._selector)
+                if self._is_new and not found and not any(snapshot.reports.values()):
+                    found.append(Finding(Reason.UNOBSERVABLE, "reports", "no pod says whether it ran out of memory"))
             elif not no_nodes:
                 found += self._apply(snapshot, config)  # Before any verdict, since the config may be the cure.
             self._stopwatch.judge(found)

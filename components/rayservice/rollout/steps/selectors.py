@@ -34,6 +34,7 @@ def set_serve_selector(run: Run, plan: Plan, selector: Mapping[str, str]) -> Non
     if behind:
         _try_out(run, plan, selector)
         run.left_at.clear()  # A generation may have come back since it was seen to leave.
+        _withdraw_standby(run, selector)
     for name in behind:
         run.writer.select(name, selector)
 
@@ -46,6 +47,16 @@ def set_standby_selector(run: Run, generation: str | None, only_from: str | None
         enable_keep_alive(run, run.pods(generation))
     if service and service.selector != selector and only_from in (None, service.selector.get(names.GENERATION_LABEL)):
         run.writer.select(service.name, selector)
+
+
+def _withdraw_standby(run: Run, selector: Mapping[str, str]) -> None:
+    """A generation that is about to leave the serve Service must be drained before it is the standby again."""
+    service = run.cluster.find("Service", names.standby_service_name(run.cluster.service))
+    for generation in dict.fromkeys((run.record.standby, service and service.selector.get(names.GENERATION_LABEL))):
+        if generation and has_traffic(run, generation) and not any(p.matches(selector) for p in run.pods(generation)):
+            set_standby_selector(run, None, only_from=generation)
+            if run.record.standby == generation:
+                run.writer.save(run.record.but(standby=None))
 
 
 def _try_out(run: Run, plan: Plan, selector: Mapping[str, str]) -> None:

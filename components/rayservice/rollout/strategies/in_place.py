@@ -3,6 +3,8 @@
 REVERTING gives it back its last good config and sizes.
 """
 
+from contextlib import suppress
+
 from rayservice.health.capacity import has_room_to_surge
 from rayservice.model import serve
 from rayservice.rollout.errors import ReleaseFailed
@@ -32,7 +34,8 @@ def adjust(run: Run, plan: Plan) -> None:
     before = look(run, generation, settings.ready_timeout)
     # The head joins the Service first, since the change may leave no worker with a proxy.
     run.update_generation(generation, modified=True, exclude_head=entry.exclude_head and plan.exclude_head)
-    set_selector(run, plan, generation)
+    with suppress(ReleaseFailed):  # The change may yet bring Ready pods.
+        set_selector(run, plan, generation)
     _grow_and_test(run, plan, before, is_new_release)
 
     wait_for_scale_in(run, plan, generation)

@@ -1,5 +1,6 @@
 """RECREATING stops the stable generation to make room for the candidate, and RESTARTING starts it again."""
 
+from rayservice.model.groups import HEAD_GROUP
 from rayservice.rollout.run import Run
 from rayservice.rollout.steps import selectors
 from rayservice.rollout.steps.drain import drain, retire_others, spared, stop, wait_until_gone
@@ -23,7 +24,7 @@ def make_room(run: Run, plan: Plan) -> None:
 def restart_stable(run: Run, plan: Plan) -> None:
     """The stable generation gets the Service back in the next phase, even if it does not come up."""
     stable = run.record.stable
-    if stable is None:
+    if stable is None or HEAD_GROUP not in run.sizes(stable):  # Nothing can start, so nothing is stopped for it.
         return
     if any(service.selector != run.record.selector(stable) for service in run.cluster.serve_services()):
         selectors.set_selector(run, plan, None)

@@ -11,7 +11,7 @@ def stop_all(run: Run, plan: Plan) -> None:
     run.announce("Suspending", "suspending")
     set_selector(run, plan, None)
     for generation, entry in run.record.generations.items():
-        if entry.stage != Stage.NEW:
+        if entry.stage != Stage.NEW or any(run.sizes(generation).values()):
             retire(run, generation)
             wait_until_gone(run, generation)
     run.announce("Suspended", "suspended")
