@@ -39,7 +39,7 @@ def serve_through_the_loss_of_the_head(stack):
     workers = stack.pod_ids(WORKERS)
     with stack.load() as load:
         seconds = stack.lose_head()
-        time.sleep(15)
+        time.sleep(45)  # Past the 30 s after which Serve, by default, kills replicas that it has not found again.
     print(f"a new head was ready after {seconds:.0f} s; {load.summary()}")
     assert load.lost == []
     assert stack.pod_ids(WORKERS) == workers

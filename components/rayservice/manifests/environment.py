@@ -20,6 +20,10 @@ _TUNING = {
     "RAY_gcs_server_request_timeout_seconds": "5",
     "RAY_timeout_ms_task_wait_for_death_info": "0",
 }
+_WORKER_RECOVERY = {"RAY_gcs_rpc_server_reconnect_timeout_s": "600"}
+# A restarted controller kills each replica that has not answered it in this many seconds, 30 by default. A worker can
+# take that long just to find the new head's address. Every supported Ray reads this name, without the `RAY_` prefix.
+_HEAD_RECOVERY = {"SERVE_SLOW_STARTUP_WARNING_S": "120"}
 
 
 def literal(text: str) -> str:
@@ -39,12 +43,11 @@ def variables(place: Placement, generation: str, group: Group) -> list[Document]
     if group.is_head:
         plain[protocol.DASHBOARD_PORT_VARIABLE] = ray_start.params(service, group)["dashboard-port"]
     if store := service.spec.fault_tolerance:
-        if not group.is_head:
-            plain["RAY_gcs_rpc_server_reconnect_timeout_s"] = "600"
-        elif store.redis:
+        plain |= _HEAD_RECOVERY if group.is_head else _WORKER_RECOVERY
+        if group.is_head and store.redis:
             plain["RAY_REDIS_ADDRESS"] = store.redis.address
             sources["RAY_external_storage_namespace"] = _from_secret(generation, STORAGE_NAMESPACE_KEY)
-        else:
+        elif group.is_head:
             plain |= {"RAY_gcs_storage": "rocksdb", "RAY_gcs_storage_path": GCS_FOLDER}
 
     entries: dict[str, Document] = {name: {"valueFrom": source} for name, source in sources.items()}

@@ -197,3 +197,9 @@ def test_the_longest_names_are_valid_and_distinct():
         assert re.fullmatch(r"[a-z]([-a-z0-9.]*[a-z0-9])?", metadata["name"])
         assert len(metadata["name"]) <= (63 if item["kind"] == "Service" else 253)
         assert max(map(len, metadata["labels"].values())) <= 63
+
+
+@pytest.mark.parametrize("store", [{"redis": {"address": "redis:6379"}}, {"rocksdb": {}}])
+def test_a_restarted_head_waits_for_replicas_whose_workers_are_slow_to_find_it(store):
+    assert by_name(ray(faultTolerance=store)["env"])["SERVE_SLOW_STARTUP_WARNING_S"]["value"] == "120"
+    assert "SERVE_SLOW_STARTUP_WARNING_S" not in by_name(ray()["env"])
