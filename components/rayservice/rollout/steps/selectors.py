@@ -52,7 +52,8 @@ def set_standby_selector(run: Run, generation: str | None, only_from: str | None
 def _withdraw_standby(run: Run, selector: Mapping[str, str]) -> None:
     """A generation that is about to leave the serve Service must be drained before it is the standby again."""
     service = run.cluster.find("Service", names.standby_service_name(run.cluster.service))
-    for generation in dict.fromkeys((run.record.standby, service and service.selector.get(names.GENERATION_LABEL))):
+    selected = service.selector.get(names.GENERATION_LABEL) if service else None
+    for generation in dict.fromkeys((run.record.standby, selected)):
         if generation and has_traffic(run, generation) and not any(p.matches(selector) for p in run.pods(generation)):
             set_standby_selector(run, None, only_from=generation)
             if run.record.standby == generation:
