@@ -15,12 +15,13 @@ from tests.stack.harness import ROOT, fetch, wait_for
 
 SECRETS = {"env": "hunter2-env", "serve": "hunter2-serve", "header": "hunter2-header", "template": "hunter2-template"}
 AWKWARD = """it's "quoted" $(HOSTNAME) $$ `id`; two  spaces"""
+APART = {"max_replicas_per_node": 1}  # Ray spreads replicas only as a best effort.
 
 
 @pytest.fixture(scope="module")
 def running(shared_stack):
     stack, secret = shared_stack, {name: shared_stack.encrypted(text) for name, text in SECRETS.items()}
-    app = {**application("v1"), "runtime_env": {"env_vars": {"FROM_SERVE": secret["serve"]}}}
+    app = {**application("v1", deployment=APART), "runtime_env": {"env_vars": {"FROM_SERVE": secret["serve"]}}}
     stack.config = service(
         app,
         env={"TOKEN": secret["env"], "AWKWARD": AWKWARD},
@@ -118,7 +119,8 @@ def test_settings_touch_no_pod(running):
 @pytest.mark.long
 def test_counts_resize_in_place_and_lose_nothing(running):
     generation, pods = running.selected(), running.pod_ids()
-    app = overlay(running.config["serve"]["applications"][0], {"deployments": [{"name": "Probe", "num_replicas": 2}]})
+    (app,) = running.config["serve"]["applications"]
+    app = {**app, "deployments": [{**app["deployments"][0], "num_replicas": 2}]}
     with running.load() as load:
         running.deploy(overlay(running.config, {"workers": {"cpu": {"replicas": 2}}, "serve": {"applications": [app]}}))
         assert pods < running.pod_ids()
