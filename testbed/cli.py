@@ -15,6 +15,7 @@ from testbed import (
     embeddings,
     environment,
     install,
+    language_model,
     layout,
     linux,
     network_policy,
@@ -79,6 +80,7 @@ def second_node(arguments: list[str]) -> int:
 def test(arguments: list[str]) -> int:
     if any(argument == "--all" or argument.startswith("-m") for argument in arguments):
         embeddings.ensure()  # These are for long tests, and out of reach from the cluster's network.
+        language_model.ensure()
         ensure_crds()
         network_policy.ensure()
         prometheus.ensure()

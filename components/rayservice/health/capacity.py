@@ -19,6 +19,8 @@ def shortfalls(deployments: Sequence[Deployment], nodes: Sequence[RayNode]) -> I
         if (room := _room(item, nodes)) < item.min_replicas:
             needs = ", ".join(f"{amount:g} {name}" for name, amount in item.needs.items()) or "a node"
             wants = f"it wants {item.min_replicas} replicas of {needs}"
+            if item.strategy in ("STRICT_SPREAD", "STRICT_PACK"):
+                wants += f", each on {len(item.bundles)} pods" if item.strategy == "STRICT_SPREAD" else " in one pod"
             yield f"{item} can never fit: {wants}; there is room for {room:g}. {fix}"
             return
     for name, amount in _needed(deployments, at_minimum=True).items():
@@ -26,15 +28,19 @@ def shortfalls(deployments: Sequence[Deployment], nodes: Sequence[RayNode]) -> I
             yield f"the replicas can never fit: together they need {amount:g} {name}; the pods have {total:g}. {fix}"
 
 
-def fewest_nodes(deployments: Sequence[Deployment], nodes: Sequence[RayNode]) -> int:
+def fewest_nodes(deployments: Sequence[Deployment], nodes: Sequence[RayNode], *, with_shards: bool = False) -> int:
     """No fewer of these nodes than this can hold the replicas, at Serve's smallest size.
 
-    A replica that is larger than any node counts by its first bundle, since the other nodes get no proxy from it.
+    Unless `with_shards`, a replica that is larger than any node counts by its first bundle: Serve by itself gives the
+    other nodes no proxy.
     """
     bounds = [0]
-    deployments = [item if _most_slots(item, nodes) else _first_bundle(item) for item in deployments]
+    if not with_shards:
+        deployments = [item if _most_slots(item, nodes) else _first_bundle(item) for item in deployments]
     for item in deployments:
-        if slots := _most_slots(item, nodes):
+        if with_shards and item.bundles:
+            bounds.append(_fewest_for_bundles(item, nodes))
+        elif slots := _most_slots(item, nodes):
             bounds.append(math.ceil(item.min_replicas / slots))
     for name, amount in _needed(deployments, at_minimum=True).items():
         if largest := max((node.resources.get(name, 0) for node in nodes), default=0):
@@ -52,12 +58,29 @@ def has_room_to_surge(deployments: Sequence[Deployment], nodes: Sequence[RayNode
 
 def _room(deployment: Deployment, nodes: Sequence[RayNode]) -> float:
     """Counts the replicas that the nodes could hold if they held nothing else."""
-    shapes = Counter(frozenset(part.items()) for part in deployment.bundles or [deployment.needs])
-    rooms = []
-    for shape, count in shapes.items():
-        slots = sum(_slots(dict(shape), deployment.max_per_node, node) for node in nodes)
+    shapes, rooms = _shapes(deployment), []
+    if deployment.strategy == "STRICT_SPREAD":
+        usable = sum(any(_slots(shape, None, node) for shape, _ in shapes) for node in nodes)
+        if usable < len(deployment.bundles):
+            return 0
+    for shape, count in shapes:
+        slots = sum(_slots(shape, deployment.max_per_node, node) for node in nodes)
         rooms.append(slots if math.isinf(slots) else slots // count)
     return min(rooms)
+
+
+def _shapes(deployment: Deployment) -> list[tuple[dict[str, float], int]]:
+    """Returns each part of a replica that must lie on one node, and how many such parts it has."""
+    parts = deployment.bundles if deployment.bundles and deployment.strategy != "STRICT_PACK" else [deployment.needs]
+    return [(dict(shape), count) for shape, count in Counter(frozenset(part.items()) for part in parts).items()]
+
+
+def _fewest_for_bundles(deployment: Deployment, nodes: Sequence[RayNode]) -> int:
+    bounds = [len(deployment.bundles) if deployment.strategy == "STRICT_SPREAD" and deployment.min_replicas else 0]
+    for shape, count in _shapes(deployment):
+        if slots := max((_slots(shape, None, node) for node in nodes), default=0):
+            bounds.append(math.ceil(deployment.min_replicas * count / slots))
+    return max(bounds)
 
 
 def _most_slots(deployment: Deployment, nodes: Sequence[RayNode]) -> float:

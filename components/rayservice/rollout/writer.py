@@ -110,6 +110,18 @@ class Writer:
     def label(self, pod: Pod, labels: Mapping[str, str]) -> None:
         self._change_pod(pod, partial(self._cluster.label, labels=labels))
 
+    def set_deletion_cost(self, pod: Pod, cost: str | None) -> None:
+        self._change_pod(pod, partial(self._cluster.annotate, annotations={names.DELETION_COST_ANNOTATION: cost}))
+
+    def create_puller(self, deployment: Document) -> None:
+        """Creates a Deployment that only pulls images, unless it exists."""
+        self.lease.check()
+        with suppress(Conflict):
+            self._cluster.create(deployment)
+
+    def delete_puller(self, name: str) -> None:
+        self._change("Deployment", name, self._cluster.delete)
+
     def remove_pod(self, pod: Pod) -> None:
         """Removes a terminating pod without waiting for the rest of its grace period."""
         self._change_pod(pod, self._cluster.delete)

@@ -25,6 +25,9 @@ LEASE_ANNOTATION = "pulumi-rayservice/lease"
 CONFIG_FORMAT_ANNOTATION = "pulumi-rayservice/config-format"
 """On a pod template: which rules its config was read by. Those of 063d03c have none."""
 BOUNDS_ANNOTATION = protocol.BOUNDS_ANNOTATION
+DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"
+PULLER_LABEL = "pulumi-rayservice/puller"
+"""On a pod that only pulls an image: its Deployment's name, hashed to fit."""
 SCALER_LABEL = "pulumi-rayservice/scaler"
 """On the scaler's pod, in place of GENERATION_LABEL, so that nothing takes it for a node of the generation."""
 GENERATION_LABEL = "ray.io/cluster"
@@ -80,6 +83,10 @@ def archive_name(service: str, part: str) -> str:
 
 def code_name(generation: str) -> str:
     return f"{generation}-code"
+
+
+def cache_name(service: str) -> str:
+    return f"{service}-cache"
 
 
 def head_service_name(service: str) -> str:

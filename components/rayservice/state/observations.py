@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Any
 
 from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER
 
@@ -64,6 +65,8 @@ class LiveGroup:
     """The minimum and maximum number of pods that the autoscaler may give it."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Of its pod template."""
+    pulling: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of its pod spec that say which images are pulled, with whose login, and onto which nodes."""
 
     @property
     def is_head(self) -> bool:
@@ -109,6 +112,8 @@ class Pod:
     secret_refs: frozenset[tuple[str, str | None]] = frozenset()
     """The user's Secrets that it reads, each with the key, or None for all keys."""
     version: str = ""
+    node: str = ""
+    deletion_cost: str = ""
 
     @property
     def generation(self) -> str:
@@ -157,6 +162,7 @@ class RayNode:
 
     ip: str
     resources: Mapping[str, float]
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -179,6 +185,10 @@ class Deployment:
     """Of a replica's placement group, if it has one. Each lies on one node, and the first holds the replica's actor."""
     unplaced: int = 0
     """Replicas that were stopped before they had a node. Serve lists them until their shutdown timeout is over."""
+    strategy: str = "PACK"
+    """Of its placement groups. Ray tells it only if the config names it."""
+    spans: tuple[frozenset[str], ...] = ()
+    """The node ids of each running replica whose placement group lies on several nodes."""
 
     @property
     def running(self) -> int:

@@ -18,6 +18,14 @@ class Size(Stored):
     """By group."""
     replicas: dict[str, dict[str, int]] = {}
     """By application and deployment. They count only where a deployment autoscales."""
+    spans: dict[str, int] = {}
+    """By group, the pods that one replica takes, where that is several."""
+
+    @property
+    def replica_fraction(self) -> Fraction | None:
+        """Returns the fraction of its group that the widest replica takes."""
+        shares = (Fraction(span, size) for group, span in self.spans.items() if (size := self.pods.get(group)))
+        return max(shares, default=None)
 
 
 def larger(one: Size, other: Size) -> Size:
@@ -28,7 +36,7 @@ def larger(one: Size, other: Size) -> Size:
 
     names = {**one.replicas, **other.replicas}
     replicas = {name: each(one.replicas.get(name, {}), other.replicas.get(name, {})) for name in names}
-    return Size(pods=each(one.pods, other.pods), replicas=replicas)
+    return Size(pods=each(one.pods, other.pods), replicas=replicas, spans=each(one.spans, other.spans))
 
 
 def following(size: Size, live: Size) -> Size:
@@ -65,6 +73,14 @@ def next_fraction(full: Pods, fraction: Fraction, other_full: Pods, other_pods: 
         room = usual + extra - other_pods.get(group, 0)
         allowed[group] = max(math.floor(size * fraction) + 1, min(room, now[group] + extra))
     return fraction_of(full, allowed)
+
+
+def in_whole_replicas(size: Size, fraction: Fraction, above: Fraction = Fraction(0)) -> Fraction:
+    """Rounds a step down to whole replicas, where those span pods. If that is not `above`, it takes one more."""
+    unit = size.replica_fraction
+    if unit is None or fraction == FULL:
+        return fraction
+    return min(FULL, unit * max(fraction // unit, above // unit + 1))
 
 
 def _workers(pods: Pods) -> dict[str, int]:

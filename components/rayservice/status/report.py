@@ -138,6 +138,7 @@ class _Report:
                     **self._state(f"{subject}/{item.name}", item),
                     "replicas": item.running,
                     "targetReplicas": item.target,
+                    **({"podsPerReplica": max(map(len, item.spans))} if item.spans else {}),
                 }
                 for item in deployments
             },

@@ -70,6 +70,7 @@ def _generation(role: str, status: Document) -> _Node:
 def _state(name: str, status: Document) -> _Node:
     deployments = [_state(key, item) for key, item in status.get("serveDeploymentStatuses", {}).items()]
     replicas = ", {replicas}/{targetReplicas} replicas".format(**status) if "replicas" in status else ""
+    replicas += f" of {status['podsPerReplica']} pods" if "podsPerReplica" in status else ""
     return _Node(
         f"{name}: {status['status']}{_since(status['lastUpdateTime'])}{replicas}", deployments, status["message"]
     )

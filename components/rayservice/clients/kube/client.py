@@ -163,6 +163,13 @@ class KubeClient:
     def label(self, item: LiveObject, labels: Mapping[str, str]) -> None:
         self._patch(item, {"labels": dict(labels)})
 
+    def annotate(self, item: LiveObject, annotations: Mapping[str, str | None]) -> None:
+        self._patch(item, {"annotations": dict(annotations)})
+
+    def create(self, manifest: Document) -> None:
+        """Raises Conflict if the object exists."""
+        self._write("POST", LiveObject(manifest["kind"], ""), manifest)
+
     def write_secret(self, secret: LiveObject, data: Mapping[str, bytes]) -> None:
         self._patch(secret, data={key: base64.b64encode(value).decode() for key, value in data.items()})
 

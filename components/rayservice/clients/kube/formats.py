@@ -48,6 +48,7 @@ def live_group(deployment: Document) -> LiveGroup:
         requests=_requests(deployment["spec"]["template"]["spec"]),
         bounds=protocol.parse_bounds(deployment["metadata"].get("annotations", {})),
         labels=deployment["spec"]["template"].get("metadata", {}).get("labels", {}),
+        pulling=_pulling(deployment["spec"]["template"]["spec"]),
     )
 
 
@@ -75,6 +76,8 @@ def pod(item: Document) -> Pod:
         auth_secret=(token["name"], token["key"]) if token else None,
         secret_refs=frozenset(ref for ref in _secret_refs(item["spec"]) if ref[0] != generation),
         version=metadata.get("resourceVersion", ""),
+        node=item["spec"].get("nodeName", ""),
+        deletion_cost=metadata.get("annotations", {}).get(names.DELETION_COST_ANNOTATION, ""),
     )
 
 
@@ -135,6 +138,16 @@ def _secret_refs(pod_spec: Document) -> Iterator[tuple[str, str | None]]:
                 yield ref["name"], ref["key"]
         yield from ((item["secretRef"]["name"], None) for item in container.get("envFrom", ()) if "secretRef" in item)
     yield from ((item["secret"]["secretName"], None) for item in pod_spec.get("volumes", ()) if "secret" in item)
+
+
+def _pulling(pod_spec: Document) -> Document:
+    containers = (*pod_spec["containers"], *pod_spec.get("initContainers", ()))
+    kept = ("imagePullSecrets", "serviceAccountName", "runtimeClassName", "nodeSelector", "tolerations")
+    found = {key: pod_spec[key] for key in kept if key in pod_spec}
+    if affinity := pod_spec.get("affinity", {}).get("nodeAffinity"):
+        found["affinity"] = {"nodeAffinity": affinity}
+    images = [{key: item[key] for key in ("image", "imagePullPolicy") if key in item} for item in containers]
+    return {**found, "containers": images}
 
 
 def _requests(pod_spec: Document) -> dict[str, Decimal]:

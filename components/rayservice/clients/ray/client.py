@@ -42,7 +42,7 @@ class _Placed(NamedTuple):
     """One head's placement groups, and the replicas that it had when they were listed."""
 
     replicas: object = None
-    bundles: Mapping[str, formats.Bundles] | None = None
+    bundles: Mapping[str, formats.PlacementGroup] | None = None
 
 
 class RayClient:
@@ -59,7 +59,7 @@ class RayClient:
         if not replicas or replicas == known.replicas:
             return serve
         try:
-            bundles = _parsed(formats.replica_bundles, self._dashboard(head, "GET", _PLACEMENT_GROUPS))
+            bundles = _parsed(formats.placement_groups, self._dashboard(head, "GET", _PLACEMENT_GROUPS))
         except ForwardFailed:
             raise
         except PodUnreachable:  # Serve's health does not depend on it. Needs are too low until it answers.

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from rayservice.health.quoting import without_advice
 from rayservice.model.fields import Document
@@ -15,17 +17,19 @@ _REPLICA_GROUP = "SERVE_REPLICA::"
 _ACTOR_OPTIONS = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
 
 
-def serve(reply: Document, placed: Mapping[str, Bundles] | None = None) -> Serve:
-    """`placed` is from `replica_bundles`. Serve itself tells only the bundles that its config lists."""
+class PlacementGroup(NamedTuple):
+    bundles: Bundles
+    nodes: frozenset[str]
+
+
+def serve(reply: Document, placed: Mapping[str, PlacementGroup] | None = None) -> Serve:
+    """`placed` is from `placement_groups`. Serve itself tells only the bundles that its config lists."""
     applications = {
         name: Application(
             name=name,
             status=item["status"],
             message=without_advice(item.get("message") or ""),
-            deployments=tuple(
-                _deployment(name, key, value, _bundles(item, key, placed or {}))
-                for key, value in item.get("deployments", {}).items()
-            ),
+            deployments=tuple(_placed_deployment(name, item, key, placed or {}) for key in item.get("deployments", {})),
             deployed_at=item.get("last_deployed_time_s") or 0,
         )
         for name, item in reply["applications"].items()
@@ -33,10 +37,13 @@ def serve(reply: Document, placed: Mapping[str, Bundles] | None = None) -> Serve
     return Serve(applications, tuple((proxy["node_ip"], proxy["status"]) for proxy in reply["proxies"].values()))
 
 
-def replica_bundles(reply: Document) -> dict[str, Bundles]:
+def placement_groups(reply: Document) -> dict[str, PlacementGroup]:
     """From Ray's placement groups, by replica id. Serve names a replica's group `SERVE_REPLICA::app#deployment#id`."""
     return {
-        group["name"].rpartition("#")[2]: [bundle["unit_resources"] for bundle in group["bundles"]]
+        group["name"].rpartition("#")[2]: PlacementGroup(
+            [bundle["unit_resources"] for bundle in group["bundles"]],
+            frozenset(bundle["node_id"] for bundle in group["bundles"] if bundle.get("node_id")),
+        )
         for group in reply["data"]["result"]["result"]
         if group["name"].startswith(_REPLICA_GROUP)
     }
@@ -44,7 +51,8 @@ def replica_bundles(reply: Document) -> dict[str, Bundles]:
 
 def nodes(reply: Document) -> tuple[RayNode, ...]:
     listed = reply["data"]["result"]["result"]
-    return tuple(RayNode(node["node_ip"], node["resources_total"]) for node in listed if node["state"] == "ALIVE")
+    alive = (node for node in listed if node["state"] == "ALIVE")
+    return tuple(RayNode(node["node_ip"], node["resources_total"], node.get("node_id", "")) for node in alive)
 
 
 def report(reply: Document | None) -> Report | None:
@@ -71,15 +79,22 @@ def report(reply: Document | None) -> Report | None:
     )
 
 
-def _bundles(application: Document, name: str, placed: Mapping[str, Bundles]) -> Bundles:
-    """Returns the newest replica's. The config's may be ahead of the replica counts until the application runs."""
+def _placed_deployment(name: str, application: Document, key: str, placed: Mapping[str, PlacementGroup]) -> Deployment:
+    """Takes the newest replica's bundles. The config's may be ahead of the counts until the application runs."""
+    item, configured = application["deployments"][key], application.get("deployed_app_config") or {}
+    listed: Document = next((entry for entry in configured.get("deployments") or () if entry["name"] == key), {})
+    staying = [replica for replica in item["replicas"] if replica["state"] != "STOPPING"]
+    newest: Document = max(staying, key=lambda replica: replica.get("start_time_s") or 0, default={})
+    bundles = group.bundles if (group := placed.get(newest.get("replica_id", ""))) else ()
     if application["status"] == "RUNNING":
-        for listed in (application.get("deployed_app_config") or {}).get("deployments") or ():
-            if listed["name"] == name and listed.get("placement_group_bundles"):
-                return tuple(listed["placement_group_bundles"])
-    staying = [item for item in application["deployments"][name]["replicas"] if item["state"] != "STOPPING"]
-    newest: Document = max(staying, key=lambda item: item.get("start_time_s") or 0, default={})
-    return placed.get(newest.get("replica_id", ""), ())
+        bundles = listed.get("placement_group_bundles") or bundles
+    is_as_listed = list(bundles) == listed.get("placement_group_bundles")
+    running = (placed.get(replica.get("replica_id", "")) for replica in staying if replica["state"] != "STARTING")
+    return replace(
+        _deployment(name, key, item, bundles),
+        strategy=(is_as_listed and listed.get("placement_group_strategy")) or "PACK",
+        spans=tuple(group.nodes for group in running if group and len(group.nodes) > 1),
+    )
 
 
 def _actor_needs(item: Document) -> Mapping[str, float]:

@@ -38,6 +38,8 @@ class _Demand:
     max_replicas: int
     per_pod: float
     accelerator: str | None
+    is_spread: bool = False
+    """Each bundle needs a pod of its own."""
 
     def of(self, resource: str) -> float:
         return sum(bundle.get(resource, 0) for bundle in self.bundles)
@@ -75,14 +77,21 @@ def _demands(config: Document) -> Iterator[_Demand]:
             actor = {resource: options[key] for resource, key in _OPTIONS.items() if key in options}
             fixed = deployment.get("num_replicas")
             replicas = fixed if isinstance(fixed, int) else scaling.get("min_replicas", 0)
+            bundles = deployment.get("placement_group_bundles") or [{**options.get("resources", {}), **actor}]
+            strategy = deployment.get("placement_group_strategy")
             yield _Demand(
                 ("serve", "applications", outer, "deployments", inner),
-                deployment.get("placement_group_bundles") or [{**options.get("resources", {}), **actor}],
+                [_together(bundles)] if strategy == "STRICT_PACK" else bundles,
                 int(replicas * fraction),
                 int(scaling.get("max_replicas", replicas) * fraction),
                 deployment.get("max_replicas_per_node", math.inf),
                 options.get("accelerator_type"),
+                strategy == "STRICT_SPREAD",
             )
+
+
+def _together(bundles: list[Amounts]) -> Amounts:
+    return {name: sum(bundle.get(name, 0) for bundle in bundles) for bundle in bundles for name in bundle}
 
 
 def _copies(bundle: Amounts, offer: Amounts) -> float:
@@ -114,10 +123,13 @@ def _is_rays_own(resource: str) -> bool:
 
 
 def _replica_count(demand: _Demand, pools: list[_Pool]) -> Iterator[Problem]:
-    each = [min(demand.per_pod, _copies(demand.bundles[0], pool.offer)) for pool in pools]
-    capacity = sum(count * pool.pods for count, pool in zip(each, pools, strict=True) if pool.pods)
+    capacity = min(_room(demand, bundle, pools) for bundle in demand.bundles)
+    usable = sum(pool.pods for pool in pools if any(_copies(bundle, pool.offer) for bundle in demand.bundles))
     fix = "Add workers, or ask for less"
-    if demand.replicas > capacity:
+    if demand.is_spread and usable < len(demand.bundles):
+        message = f"with STRICT_SPREAD a replica needs {len(demand.bundles)} pods, and {usable} can hold a bundle"
+        yield Problem(demand.path, f"{message}. {fix}")
+    elif demand.replicas > capacity:
         yield Problem(
             demand.path, f"needs room for {demand.replicas} replicas, and the groups hold {capacity:g}. {fix}"
         )
@@ -125,6 +137,12 @@ def _replica_count(demand: _Demand, pools: list[_Pool]) -> Iterator[Problem]:
         yield warning(
             demand.path, f"may scale to {demand.max_replicas} replicas, and the groups hold {capacity:g}. {fix}"
         )
+
+
+def _room(demand: _Demand, bundle: Amounts, pools: list[_Pool]) -> float:
+    """Counts the replicas that have room for all of their bundles of this shape."""
+    slots = sum(min(demand.per_pod, _copies(bundle, pool.offer)) * pool.pods for pool in pools if pool.pods)
+    return slots if math.isinf(slots) else slots // demand.bundles.count(bundle)
 
 
 def _totals(demands: list[_Demand], pools: list[_Pool]) -> Iterator[Problem]:

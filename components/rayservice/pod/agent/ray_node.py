@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .. import protocol
+from ..controller import callback
 from ..files import PodFiles
 from ..haproxy import launcher
 
@@ -82,6 +83,7 @@ def _hooks(files: PodFiles) -> dict[str, str]:
         protocol.USERS_CALLBACK_VARIABLE: "" if given == ours else given,
         protocol.HAPROXY_VARIABLE: str(launcher.install(files)),
         protocol.USERS_HAPROXY_VARIABLE: os.environ.get(protocol.HAPROXY_VARIABLE, ""),
+        **callback.variables(),
     }
 
 

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+from rayservice.health.shards import pods_per_replica
 from rayservice.model import serve
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP
@@ -9,10 +10,11 @@ from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run
 from rayservice.rollout.runtime import write_runtime
 from rayservice.state.generation import Stage
+from rayservice.state.observations import Snapshot
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
 from rayservice.state.record import Strategy
-from rayservice.state.sizes import FULL, Size, following, next_fraction, part_of
+from rayservice.state.sizes import FULL, Size, following, in_whole_replicas, next_fraction, part_of
 
 from . import old_ray
 from .disruption_budget import set_budget
@@ -43,8 +45,11 @@ def gate_candidate(run: Run, plan: Plan) -> None:
     size, fraction = starting_size(plan, live), FULL
     if live and strategy == Strategy.ROLLING:
         fraction = next_fraction(size.pods, Fraction(0), live.pods, live.pods, plan.settings.max_surge)
+        whole = in_whole_replicas(size, fraction)
+        # A percentage is rounded up. A number is all the room there is, and the gate tells if that is too little.
+        fraction = whole if plan.settings.max_surge.endswith("%") else min(whole, fraction)
     try:
-        pass_gate(run, plan, size, fraction)
+        spans = pods_per_replica(pass_gate(run, plan, size, fraction))
         if stable and fraction < FULL:
             old_ray.require_worker_drain(run, stable, plan.generation)
         if stable and (fraction < FULL or plan.max_sizes or serve.autoscales(plan.serve)):
@@ -56,7 +61,7 @@ def gate_candidate(run: Run, plan: Plan) -> None:
     if stable and fraction < FULL:
         run.update_generation(stable, pinned=live)
     is_pinned = fraction < FULL or _asked_by(plan, size) != (plan.sizes, plan.serve)
-    mark_passed(run, plan, size if is_pinned else None, fraction)
+    mark_passed(run, plan, size.but(spans=spans) if is_pinned else None, fraction)
 
 
 def mark_started(run: Run, generation: str) -> None:
@@ -64,7 +69,7 @@ def mark_started(run: Run, generation: str) -> None:
     run.update_generation(generation, stage=Stage.GATED if has_passed else Stage.STARTED, modified=has_passed)
 
 
-def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL) -> None:
+def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL) -> Snapshot:
     """Runs the generation at that fraction of that size, waits until it is ready, and makes the user's checks."""
     generation, entry = plan.generation, run.record.generations[plan.generation]
     is_new, is_full = entry.stage != Stage.GATED or entry.identity != plan.identity, fraction == FULL
@@ -83,6 +88,7 @@ def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL) -> No
     set_budget(run, generation, snapshot, plan.sizes)
     for group in plan.sizes:
         run.writer.pause(generation, group)
+    return snapshot
 
 
 def mark_passed(run: Run, plan: Plan, pinned: Size | None = None, fraction: Fraction = FULL) -> None:

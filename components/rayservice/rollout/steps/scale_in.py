@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from rayservice.health.shards import shard_pods
 from rayservice.model.fields import Document
 from rayservice.rollout.run import POLL, Run
 from rayservice.rollout.stopwatch import look
@@ -14,6 +15,7 @@ Options = Mapping[tuple[str, str], Document]
 """By application and deployment."""
 
 _MAX_LAG = 20
+_COST_OF_A_SHARD = "1000"
 
 
 def shutdown_options(snapshot: Snapshot, drain_timeout: float) -> Options:
@@ -56,7 +58,20 @@ def wait_for_scale_in(
         lagging = deploying or any(pod.ready and pod.ip in emptied for pod in snapshot.pods)
         lagging = lagging and now < last_seen + _MAX_LAG
         if not (replicas or pods or lagging) or now >= began + plan.settings.drain_timeout:
+            _keep_shards(run, snapshot)
             return snapshot
         run.progress.show(f"{generation}: draining {replicas} replicas and {pods} workers")
         poll()
         run.sleep(POLL)
+
+
+def _keep_shards(run: Run, snapshot: Snapshot) -> None:
+    """Has a Deployment give up a shard's pod last. One that is Ready for some small replica costs less to lose."""
+    if snapshot.serve is None:
+        return
+    kept = {pod.name for pod in shard_pods(snapshot)}
+    wrong = [pod for pod in snapshot.pods if (pod.name in kept) != (pod.deletion_cost == _COST_OF_A_SHARD)]
+    for pod in wrong:
+        run.writer.set_deletion_cost(pod, _COST_OF_A_SHARD if pod.name in kept else None)
+    if wrong:
+        run.sleep(POLL)  # The ReplicaSet's controller reads pods from a cache.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from rayservice.health.shards import pods_per_replica
 from rayservice.rollout.run import POLL, Run
 from rayservice.state.observations import Deployment
 from rayservice.state.plan import Plan
@@ -24,7 +25,7 @@ def full_size(run: Run, generation: str) -> Size:
     if entry.pinned:
         return entry.pinned
     scaled = {group: size for group, size in run.sizes(generation).items() if group in entry.max_sizes}
-    return Size(pods={**entry.sizes, **scaled}, replicas=_replicas(run, generation))
+    return _with_replicas(run, generation, Size(pods={**entry.sizes, **scaled}))
 
 
 def starting_size(plan: Plan, live: Size | None) -> Size:
@@ -34,24 +35,25 @@ def starting_size(plan: Plan, live: Size | None) -> Size:
     scaled = {
         group: min(max(live.pods.get(group, 0), plan.sizes[group]), upper) for group, upper in plan.max_sizes.items()
     }
-    return Size(pods={**plan.sizes, **scaled}, replicas=live.replicas)
+    return Size(pods={**plan.sizes, **scaled}, replicas=live.replicas, spans=live.spans)
 
 
-def _replicas(run: Run, generation: str) -> dict[str, dict[str, int]]:
+def _with_replicas(run: Run, generation: str, size: Size) -> Size:
     """Asks the dashboard, or else the head's agent, which remembers its last answer."""
     end = run.now() + _REPLICAS_TIMEOUT
     while (snapshot := run.observe(generation)).head:
         if snapshot.serve:
             applications = snapshot.serve.applications.values()
-            return _in_use({app.name: {item.name: _count(item) for item in app.deployments} for app in applications})
+            counts = {app.name: {item.name: _count(item) for item in app.deployments} for app in applications}
+            return size.but(replicas=_in_use(counts), spans=pods_per_replica(snapshot))
         if (report := snapshot.reports.get(snapshot.head.name)) and report.replicas is not None:
-            return _in_use(report.replicas)
+            return size.but(replicas=_in_use(report.replicas))
         if run.now() >= end:  # A generation that is too unhealthy to tell must still be replaced.
             text = f"{generation} does not tell how many replicas it runs"
             run.progress.warn(f"{text}, so deployments that autoscale start at their minimum.")
             break
         run.sleep(POLL)
-    return {}
+    return size
 
 
 def _count(item: Deployment) -> int:

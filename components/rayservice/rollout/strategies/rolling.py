@@ -21,7 +21,7 @@ from rayservice.state.generation import Generation
 from rayservice.state.observations import Pod, Serve, Snapshot
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
-from rayservice.state.sizes import FULL, next_fraction, part_of
+from rayservice.state.sizes import FULL, in_whole_replicas, next_fraction, part_of
 
 _STEP_BAKE = 10
 _OLD_TIMEOUT = 30
@@ -92,8 +92,9 @@ class RollingUpdate:
                 if fraction == FULL:
                     return
                 self.watch()
-                self._shrink(FULL - fraction)
-            fraction = next_fraction(full, fraction, other, self._run.sizes(self._old), self._plan.settings.max_surge)
+                self._shrink(in_whole_replicas(self._entry(self._old).full_size, FULL - fraction))
+            step = next_fraction(full, fraction, other, self._run.sizes(self._old), self._plan.settings.max_surge)
+            fraction = in_whole_replicas(self._entry(self._new).full_size, step, above=fraction)
 
     def watch(self) -> None:
         """Bakes a step, and gives a load balancer `overlap` to find the new workers before old ones go."""

@@ -1,0 +1,1 @@
+"""What runs inside Serve's controller."""

@@ -1,0 +1,123 @@
+"""A real GPT-2 whose replicas each span two pods. A custom resource stands in for a GPU."""
+
+import shutil
+import time
+
+import pytest
+
+from rayservice.model.merge import overlay
+from testbed import language_model
+from testbed.load import Client
+from tests.stack.configs import ONE_SLOT, WORKER, service
+from tests.stack.harness import ROOT, WORKERS, fetch, names, wait_for
+from tests.stack.hub import Hub
+from tests.stack.test_healing import evict
+
+pytestmark = pytest.mark.long
+
+TEXT = " a former president of the United States. He was the first"
+"""What transformers' own GPT-2 makes of the application's prompt, with greedy decoding."""
+STREAMS = (
+    Client("new", "/?tokens=2", keep_alive=False, pause=1, ending="end"),
+    Client("stream", "/?tokens=12&gap=0.3", ending="end"),
+    Client("stream", "/?tokens=12&gap=0.7", ending="end"),
+    Client("idle", "/?tokens=1", pause=7, ending="end"),
+)
+_PACKAGES = {
+    "containers": [{"name": "ray", "volumeMounts": [{"name": "packages", "mountPath": "/packages", "readOnly": True}]}],
+    "volumes": [{"name": "packages", "hostPath": {"path": str(language_model.FOLDER / "packages")}}],
+}
+
+
+@pytest.fixture
+def hub(stack):
+    assert language_model.FOLDER.is_dir(), "the model has not been fetched; run this with `./dev test --all`"
+    shutil.copytree(ROOT / "tests/apps/split", stack.folder / "split")
+    with Hub(language_model.FOLDER / "model") as running:
+        yield running
+
+
+def split_model(hub, release, replicas, workers, **overrides):
+    bundles = [{"CPU": 0.1, "slot": 1}, {"slot": 1}]
+    application = {
+        "name": "gpt",
+        "import_path": "split:build",
+        "args": {"release": release, "model": language_model.MODEL},
+        "deployments": [{"name": "Model", "num_replicas": replicas, "placement_group_bundles": bundles}],
+    }
+    config = service(
+        application,
+        code="split",
+        env={"PYTHONPATH": "/packages", "HF_ENDPOINT": hub.url, "OMP_NUM_THREADS": "1"},
+        template={"spec": _PACKAGES},
+        workers={"gpu": {**WORKER, **ONE_SLOT, "replicas": workers}},
+    )
+    return overlay(config, overrides)
+
+
+def replica_of(answer):
+    """Returns the release, the first pod and the second."""
+    return tuple(answer.rpartition("|")[2].split()[:3])
+
+
+def replicas_in(load, since=0):
+    return {replica_of(result.answer) for result in load.results if not result.error and result.began > since}
+
+
+def assert_whole(load):
+    print(load.summary())
+    assert load.lost == []
+    assert {result.answer.rpartition("|")[0] for result in load.results if result.kind == "stream"} == {TEXT}
+
+
+def test_an_update_and_the_eviction_of_the_second_pod_lose_nothing(stack, hub):
+    stack.deploy(split_model(hub, "v1", replicas=1, workers=2))
+
+    with stack.load(clients=STREAMS) as load:
+        stack.deploy(split_model(hub, "v2", replicas=1, workers=3))
+    assert_whole(load)
+    assert {release for release, *_ in replicas_in(load)} == {"v1", "v2"}
+
+    _, first, second = replica_of(fetch(stack.address()))
+    assert first != second
+    assert names(stack.ready_pods(WORKERS)) == {first, second}
+    status = stack.outputs()["services"]["shop"]["status"]["activeServiceStatus"]
+    assert status["rayClusterStatus"]["readyWorkerReplicas"] == 2
+    assert status["applicationStatuses"]["gpt"]["serveDeploymentStatuses"]["Model"]["podsPerReplica"] == 2
+
+    with stack.load(clients=STREAMS) as load:
+        began = time.time()
+        evict(stack, second)
+        wait_for(lambda: second not in names(stack.pods()), "the pod to leave, long before its drainTimeout of 10m")
+        left = time.time()
+        wait_for(lambda: replicas_in(load, since=left), "an answer after that")
+    print(f"the pod left after {left - began:.0f} s")
+    assert_whole(load)
+    assert ("v2", first, second) in replicas_in(load)
+    assert not {first, second} & {pod for _, *pods in replicas_in(load, since=left) for pod in pods}
+
+
+def test_the_budget_keeps_one_of_two_replicas_and_a_rolling_update_moves_whole_ones(stack, hub):
+    def config(release):
+        return split_model(hub, release, replicas=2, workers=4, rollout={"strategy": "rolling", "drainTimeout": 50})
+
+    stack.deploy(config("v1"))
+
+    with stack.load(clients=STREAMS) as load:
+        _, first, second = replica_of(fetch(stack.address()))
+        others = names(stack.pods(WORKERS)) - {first, second}
+        assert len(others) == 2
+        evict(stack, second)  # There is no room for a replacement until this replica has been drained.
+        while second in names(stack.pods()):
+            for pod in others:
+                assert "disruption budget" in evict(stack, pod, succeeds=False)
+            time.sleep(1)
+        wait_for(lambda: len(stack.ready_pods(WORKERS)) == 4, "the replica to start again")
+    assert_whole(load)
+
+    with stack.load(clients=STREAMS) as load:
+        up = stack.deploy(config("v2"))
+    assert_whole(load)
+    assert {release for release, *_ in replicas_in(load)} == {"v1", "v2"}
+    assert "at 50% of its size" in up.output
+    assert "at 25% of its size" not in up.output
