@@ -1,5 +1,6 @@
 """The component's arguments, as TypedDicts."""
 
+import keyword
 import textwrap
 
 from pydantic.alias_generators import to_snake
@@ -19,6 +20,9 @@ _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bo
 def render() -> str:
     parts = [_HEADER]
     for name, section in sections().items():
+        if any(map(keyword.iskeyword, section["properties"])):
+            parts.append(_as_call(name, section))
+            continue
         lines = [f"class {_class_name(name)}(TypedDict, total=False):"]
         for key, field in section["properties"].items():
             lines.append(f"    {to_snake(key)}: {_input(field)}")
@@ -27,6 +31,12 @@ def render() -> str:
             )
         parts.append("\n".join(lines) + "\n")
     return "\n\n".join(parts)
+
+
+def _as_call(name: str, section: Schema) -> str:
+    """A class cannot have a key such as `for`."""
+    keys = "".join(f'        "{to_snake(key)}": {_input(field)},\n' for key, field in section["properties"].items())
+    return f'{_class_name(name)} = TypedDict(\n    "{_class_name(name)}",\n    {{\n{keys}    }},\n    total=False,\n)\n'
 
 
 def _class_name(section: str) -> str:

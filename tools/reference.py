@@ -12,6 +12,8 @@ _HEADINGS = {
     "Workers": "A worker group",
     "Bounds": "Replicas",
     "ServeService": "The Service",
+    "CanaryStep": "A canary step",
+    "Query": "A query",
     "FaultTolerance": "Fault tolerance",
     "RocksDb": "RocksDB",
     "NetworkPolicy": "Network policy",

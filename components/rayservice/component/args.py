@@ -178,6 +178,53 @@ class CheckArgs(TypedDict, total=False):
     """The expected response."""
 
 
+CanaryStepArgs = TypedDict(
+    "CanaryStepArgs",
+    {
+        "weight": Input[str],
+        "for": Input[str | float],
+        "min_requests": Input[int],
+    },
+    total=False,
+)
+
+
+class LatencyArgs(TypedDict, total=False):
+    percentile: Input[float]
+    """Which percentile of each route's time to the first byte is judged."""
+    max: Input[str | float]
+    """The most that it may be."""
+    max_increase: Input[str]
+    """By what percentage it may exceed the old generation's."""
+
+
+class QueryArgs(TypedDict, total=False):
+    name: Input[str]
+    """What messages and the history call it."""
+    url: Input[str]
+    """The base URL of Prometheus, as a pod of the service reaches it."""
+    query: Input[str]
+    """PromQL. `{{generation}}` is the new generation and `{{stable}}` the old one; `{{service}}` and `{{namespace}}`
+    are the service's."""
+    min: Input[float]
+    """The least that each series of the result may be."""
+    max: Input[float]
+    """The most that each series of the result may be."""
+    headers: Input[Mapping[str, Input[str]]]
+    """Headers to send, such as `Authorization`."""
+
+
+class AnalysisArgs(TypedDict, total=False):
+    min_requests: Input[int]
+    """How many requests the new generation must have answered before a step or the bake can pass."""
+    max_error_increase: Input[str]
+    """By how many percentage points a route's rate of failures may exceed the old generation's."""
+    latency: Input[LatencyArgs]
+    """Limits on latency. By default it is shown, and not judged."""
+    queries: Input[Sequence[Input[QueryArgs]]]
+    """Prometheus queries whose results must stay within their limits."""
+
+
 class RolloutArgs(TypedDict, total=False):
     strategy: Input[Literal["blue-green", "rolling", "recreate"]]
     """How a new generation takes over."""
@@ -189,6 +236,10 @@ class RolloutArgs(TypedDict, total=False):
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
     checks: Input[Sequence[Input[CheckArgs]]]
     """Requests that a release must answer correctly before it gets traffic, and during the bake."""
+    canary: Input[Sequence[Input[CanaryStepArgs]]]
+    """Steps between the gate and the switch, in which the new generation gets a percentage of the requests."""
+    analysis: Input[AnalysisArgs]
+    """What else must hold while the new generation has traffic."""
     overlap: Input[str | float]
     """How long both generations are behind the Service. By default 0s, or 60s or more behind a load balancer."""
     bake: Input[str | float]
@@ -206,6 +257,26 @@ class RolloutArgs(TypedDict, total=False):
     """Leave a failed generation's pods running until the next `pulumi up`, for debugging."""
     history: Input[int]
     """How many revisions are kept to roll back to, the one that serves included. At most 50; 0 keeps none."""
+
+
+class MirrorArgs(TypedDict, total=False):
+    weight: Input[str]
+    """The percentage of the matching requests that are copied."""
+    paths: Input[Sequence[Input[str]]]
+    """The path prefixes whose requests are copied. The standby repeats their side effects."""
+    methods: Input[Sequence[Input[Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]]]]
+    """The methods whose requests are copied. By default GET and POST."""
+
+
+class TrafficArgs(TypedDict, total=False):
+    weight: Input[str]
+    """The percentage of the service's requests that the standby answers."""
+    headers: Input[Mapping[str, Input[str]]]
+    """Requests that have all of these headers, with exactly these values, always go to the standby."""
+    sticky: Input[str]
+    """A header such as a session's id. All requests with one value of it go to the same side."""
+    mirror: Input[MirrorArgs]
+    """Copies requests that the main release answers to the standby, and drops the standby's answers."""
 
 
 class RecoveryArgs(TypedDict, total=False):
@@ -308,6 +379,8 @@ class RayServiceArgs(TypedDict, total=False):
     """A Gateway API HTTPRoute in front of that Service, beside the Ingress or in its place."""
     rollout: Input[RolloutArgs]
     """How updates run."""
+    traffic: Input[TrafficArgs]
+    """Only under `standby`: which of the service's requests the standby gets. Changing it starts no pod."""
     recovery: Input[RecoveryArgs]
     """When an unhealthy generation is replaced."""
     fault_tolerance: Input[FaultToleranceArgs]

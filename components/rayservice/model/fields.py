@@ -20,6 +20,12 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel, populate_by_name=True)
 
 
+class Section(Model):
+    """A part of the config that users write. Its attribute docstrings become the reference."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
 def as_text(value: object) -> object:
     """Restores the text of a scalar that YAML or `pulumi config set --path` has read as a number or a boolean."""
     if isinstance(value, bool):

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from .canary import MAX_STEPS, Analysis, CanaryStep, Traffic
 from .fields import (
     Bytes,
     Count,
@@ -19,12 +20,12 @@ from .fields import (
     Image,
     LabelValue,
     MetadataKey,
-    Model,
     Name,
     ObjectName,
     Port,
     RayVersionText,
     Reference,
+    Section,
     ServiceName,
     Surge,
     Text,
@@ -35,8 +36,10 @@ from .route import GatewayName, RouteTimeout
 from .secrets import Secret
 
 
-class Section(Model):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+def _not_canary(strategy: object) -> object:
+    if strategy == "canary":
+        raise ValueError("a canary is no strategy. Remove this, and set rollout.canary: [{weight: 10%, for: 5m}]")
+    return strategy
 
 
 class Value(Section):
@@ -210,7 +213,7 @@ class Check(Section):
 
 
 class Rollout(Section):
-    strategy: Literal["blue-green", "rolling", "recreate"] = "blue-green"
+    strategy: Annotated[Literal["blue-green", "rolling", "recreate"], BeforeValidator(_not_canary)] = "blue-green"
     """How a new generation takes over."""
     max_surge: Surge = "25%"
     """With `rolling`: how many workers each group may have beyond its size, as a number or a percentage."""
@@ -220,6 +223,10 @@ class Rollout(Section):
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
     checks: tuple[Check, ...] = ()
     """Requests that a release must answer correctly before it gets traffic, and during the bake."""
+    canary: Annotated[tuple[CanaryStep, ...], Field(max_length=MAX_STEPS)] = ()
+    """Steps between the gate and the switch, in which the new generation gets a percentage of the requests."""
+    analysis: Analysis | None = None
+    """What else must hold while the new generation has traffic."""
     overlap: Duration | None = None
     """How long both generations are behind the Service. By default 0s, or 60s or more behind a load balancer."""
     bake: Duration = 30
@@ -359,6 +366,8 @@ class ServiceSpec(PodSettings):
     """A Gateway API HTTPRoute in front of that Service, beside the Ingress or in its place."""
     rollout: Rollout = Rollout()
     """How updates run."""
+    traffic: Traffic | None = None
+    """Only under `standby`: which of the service's requests the standby gets. Changing it starts no pod."""
     recovery: Recovery = Recovery()
     """When an unhealthy generation is replaced."""
     fault_tolerance: FaultTolerance | None = None

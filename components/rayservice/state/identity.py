@@ -21,6 +21,7 @@ from rayservice.model.units import format_quantity, parse_quantity
 _KEYED = "k"
 NOT_HASHED = frozenset(
     {"rollout", "service", "ingress", "route", "dashboard", "monitoring", "recovery", "suspend", "networkPolicy"}
+    | {"traffic"}
 )
 
 

@@ -6,7 +6,8 @@ from typing import Any, get_args, get_origin
 from pydantic.alias_generators import to_camel
 
 from rayservice.model.errors import Problem
-from rayservice.model.spec import Section, ServiceSpec
+from rayservice.model.fields import Section
+from rayservice.model.spec import ServiceSpec
 from rayservice.model.versions import NEWEST_KNOWN
 from rayservice.pod.versions import Version
 
