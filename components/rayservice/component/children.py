@@ -62,6 +62,8 @@ def _marked(value: Any, secrets: Collection[str]) -> Any:
         return {key: _marked(item, secrets) for key, item in value.items()}
     if isinstance(value, list):
         return [_marked(item, secrets) for item in value]
+    if isinstance(value, pulumi.Output):
+        return value
     return pulumi.Output.secret(value) if holds_secret(value, secrets) else value
 
 

@@ -37,6 +37,7 @@ from rayservice.planner.timings import with_deployed_timings
 from rayservice.state.errors import ClusterError
 from rayservice.state.identity import digest
 
+from .cache import NEVER_DELETED, owned_by, require_usable_cache
 from .children import FROZEN, KubernetesObject, holds_secret
 from .claims import claim
 from .inputs import Inputs
@@ -117,6 +118,7 @@ async def register_children(
     generations = [_render(replace(place, service=release), plan.generation, found.hash_key) for release, plan in pairs]
     if cluster:
         await _require_access(component, cluster, shared, generations)
+        await require_usable_cache(component, cluster, service)
         await warn_of_unscraped_pods(component, cluster, service, found.plan.generations)
     reviewed = await asyncio.to_thread(review, cluster, service, found, pinned)
     is_as_deployed = cluster is not None and (await asyncio.to_thread(read_deployed, cluster)).digest == deployed.digest
@@ -214,6 +216,8 @@ class _Children:
         guards, objects = [guard for guard, _ in generations], [item for _, items in generations for item in items]
         roles = [role for role, manifest in rest.items() if manifest["kind"] == "Service"]
         services = [self._shared(role, rest.pop(role), guards) for role in roles]
+        if "cache" in rest:
+            rest["cache"] = owned_by(rest["cache"], [record, services[roles.index("head-svc")]])
         ingresses = [self._shared(role, manifest, services) for role, manifest in rest.items()]
         return [*guards, *services, *ingresses], [record, *objects, *services]
 
@@ -234,6 +238,7 @@ class _Children:
         # Under one name for two objects, a revert after a failed rename would delete the one that serves.
         prefix = digest([self.place.namespace, manifest["metadata"]["name"]])[:6]
         options = pulumi.ResourceOptions(ignore_changes=_NOT_PULUMIS.get(role))
+        options = NEVER_DELETED if role == "cache" else options
         return self._object(f"{prefix}-{role}", manifest, after, options)
 
     def _object(

@@ -77,6 +77,8 @@ def restored(past: ResolvedSpec, today: ResolvedSpec, place: KeyPath) -> Resolve
     sizes = {name: group.replicas for name, group in today.spec.workers.items() if name in past.spec.workers}
     changes = {to_snake(key): getattr(today.spec, to_snake(key)) for key in _FROM_TODAY}
     changes["serve"] = with_replicas_of(today.spec.serve, past.spec.serve)
+    if past.spec.cache and past.spec.cache.size and today.spec.cache and today.spec.cache.size:
+        changes["cache"] = today.spec.cache  # The claim cannot go back to its earlier size.
     changes["workers"] = {
         name: group.model_copy(update={"replicas": sizes.get(name, group.replicas)})
         for name, group in past.spec.workers.items()

@@ -3,13 +3,14 @@
 import json
 from itertools import accumulate
 
+from rayservice.model.cache import CACHE_VARIABLES
 from rayservice.model.fields import Document
 from rayservice.model.groups import Group, ray_container
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import variable_at
 from rayservice.model.serve import grpc_port, http_port
 from rayservice.model.spec import Value
-from rayservice.pod import protocol
+from rayservice.pod import protocol, tls
 from rayservice.state import names
 
 from . import ray_start
@@ -48,6 +49,11 @@ def variables(place: Placement, generation: str, group: Group) -> list[Document]
         sources["RAY_AUTH_TOKEN"] = _from_secret(service.spec.auth.secret_name or generation, names.AUTH_TOKEN_KEY)
     if service.spec.auth.enabled:
         plain[protocol.AUTH_REQUIRED_VARIABLE] = "1"
+    if service.spec.tls:
+        plain |= tls.VARIABLES
+        sources[tls.SEED_VARIABLE] = _from_secret(generation, tls.SEED_KEY)
+    if service.spec.cache:
+        plain |= CACHE_VARIABLES
     if service.spec.auth.open_metrics:
         plain["RAY_AUTH_SKIP_METRICS"] = "1"
     if group.is_head:

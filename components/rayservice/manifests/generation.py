@@ -6,7 +6,7 @@ import secrets
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP, Group
-from rayservice.pod import protocol
+from rayservice.pod import protocol, tls
 from rayservice.state import names
 
 from .environment import STORAGE_NAMESPACE_KEY, redacted, secret_values
@@ -78,6 +78,8 @@ def _secret_data(place: Placement, generation: str, hash_key: bytes) -> dict[str
         # Random, since services of one name in two clusters may share a Redis.
         STORAGE_NAMESPACE_KEY: f"{generation}-{secrets.token_hex(4)}",
     }
+    if place.service.spec.tls:
+        values[tls.SEED_KEY] = secrets.token_hex(31)
     return {**{key: _encoded(value.encode()) for key, value in values.items()}, names.HASH_KEY: _encoded(hash_key)}
 
 

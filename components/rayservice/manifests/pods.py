@@ -1,5 +1,6 @@
 """A group's pod template."""
 
+from rayservice.model.cache import CACHE_FOLDER
 from rayservice.model.fields import Document
 from rayservice.model.groups import RAY_CONTAINER, Group, ray_container
 from rayservice.model.kuberay_labels import RAY_NODE, app_name
@@ -11,6 +12,7 @@ from rayservice.pod import protocol
 from rayservice.state import names
 
 from . import library, ray_start
+from .cache import cache_access, cache_volume
 from .environment import GCS_FOLDER, literal, variables
 from .metadata import Placement
 from .monitoring import token_secret_name
@@ -63,6 +65,8 @@ def pod_template(place: Placement, generation: str, group: Group) -> Document:
         spec["automountServiceAccountToken"] = False
     if GCS_FOLDER in volumes:
         spec["securityContext"] = {"fsGroup": _USERS_GROUP}
+    if service.spec.cache:
+        spec |= cache_access(service.spec.cache, group, _USERS_GROUP)
     annotations = {"kubectl.kubernetes.io/default-container": RAY_CONTAINER, **_for_autoscalers(group, volumes)}
     annotations[names.CONFIG_FORMAT_ANNOTATION] = "2"
     labels = {**place.labels(), **RAY_NODE, **app_name(service.groups), **service.spec.labels}
@@ -88,10 +92,10 @@ def pod_template(place: Placement, generation: str, group: Group) -> Document:
 
 
 def _for_autoscalers(group: Group, volumes: dict[str, Document]) -> dict[str, str]:
-    """The head stays where it is. A worker may move, which the cluster autoscaler would refuse for its emptyDirs."""
+    """The head stays where it is. A worker may move, which the cluster autoscaler would refuse for its volumes."""
     if group.is_head:
         return {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
-    scratch = ",".join(volume["name"] for volume in volumes.values() if "emptyDir" in volume)
+    scratch = ",".join(volume["name"] for volume in volumes.values() if volume.keys() & {"emptyDir", "hostPath"})
     return {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": scratch}
 
 
@@ -154,5 +158,7 @@ def _volumes(service: ResolvedSpec, generation: str, group: Group) -> dict[str, 
         volumes[protocol.CODE_FOLDER] = {"name": "rayservice-code", "configMap": {"name": f"{generation}-code"}}
     if group.is_head and service.spec.fault_tolerance and service.spec.fault_tolerance.rocksdb:
         volumes[GCS_FOLDER] = {"name": "rayservice-gcs", "persistentVolumeClaim": {"claimName": generation}}
+    if service.spec.cache:
+        volumes[CACHE_FOLDER] = cache_volume(service, service.spec.cache)
     taken = {mount.get("mountPath") for mount in ray_container(group.pod()).get("volumeMounts", [])}
     return {path: volume for path, volume in volumes.items() if path not in taken}

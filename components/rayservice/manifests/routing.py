@@ -1,4 +1,4 @@
-"""The shared objects, which outlive generations: Services, Ingresses, the route, the record and monitoring."""
+"""The shared objects, which outlive generations: Services, Ingresses, the route, the record, monitoring and the cache."""
 
 from rayservice.model.fields import Document
 from rayservice.model.ingress import first_host, has_certificate, hosts_of, paths_of, tls_of
@@ -10,6 +10,7 @@ from rayservice.model.spec import Ingress
 from rayservice.state import names
 
 from . import ray_start
+from .cache import cache_objects
 from .metadata import Placement
 from .monitoring import monitoring_objects
 from .route import http_route
@@ -44,7 +45,7 @@ def shared_objects(place: Placement) -> dict[str, Document]:
     if spec.dashboard.ingress:
         backend = (head_name, DASHBOARD_PORT_NAME)
         objects["dashboard"] = _ingress(place, f"{service.name}.dashboard", spec.dashboard.ingress, *backend)
-    return objects | monitoring_objects(place)
+    return objects | monitoring_objects(place) | cache_objects(place)
 
 
 def head_service_spec(service: ResolvedSpec, selector: dict[str, str]) -> Document:

@@ -5,10 +5,10 @@ import json
 from rayservice.config.validate.flags import custom_resources
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER, Group
-from rayservice.model.merge import overlay
+from rayservice.model.merge import STRATEGIC, overlay
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_pod
-from rayservice.pod import protocol
+from rayservice.pod import protocol, tls
 from rayservice.state import names
 
 from . import library, ray_start
@@ -17,6 +17,7 @@ from .metadata import Placement
 from .security import restrictions
 
 _RESOURCE_FLAGS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
+_RUN_VOLUME = "rayservice-run"
 # With one of these, a Service, a budget or the rollout would take the pod for a node.
 _OF_NODES = (names.SERVICE_LABEL, names.GENERATION_LABEL, names.GROUP_LABEL, names.NODE_TYPE_LABEL)
 # Whether Istio takes a pod in, and which of its connections. Its other keys may name volumes that only the head has.
@@ -78,11 +79,27 @@ def _pod_template(place: Placement, generation: str) -> Document:
         "terminationGracePeriodSeconds": 5,
     }
     ours = overlay({"labels": place.labels()}, _mesh_metadata(service))
-    pod = scaler_pod(service, {"metadata": ours, "spec": spec})
+    pod = scaler_pod(service, overlay({"metadata": ours, "spec": spec}, _for_tls(service, generation), STRATEGIC))
     metadata = pod.setdefault("metadata", {})
     labels = {key: value for key, value in metadata.get("labels", {}).items() if key not in _OF_NODES}
     metadata["labels"] = {**labels, names.SCALER_LABEL: generation}
     return pod
+
+
+def _for_tls(service: ResolvedSpec, generation: str) -> Document:
+    """Returns the part of the pod with which the scaler signs a certificate for itself."""
+    if not service.spec.tls:
+        return {}
+    seed = {"name": tls.SEED_VARIABLE, "valueFrom": {"secretKeyRef": {"name": generation, "key": tls.SEED_KEY}}}
+    container = {
+        "name": RAY_CONTAINER,
+        "env": [*({"name": name, "value": text} for name, text in tls.VARIABLES.items()), seed],
+        "volumeMounts": [{"name": _RUN_VOLUME, "mountPath": protocol.RUN_FOLDER}],
+    }
+    return {
+        "metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": _RUN_VOLUME}},
+        "spec": {"containers": [container], "volumes": [{"name": _RUN_VOLUME, "emptyDir": {}}]},
+    }
 
 
 def _mesh_metadata(service: ResolvedSpec) -> Document:

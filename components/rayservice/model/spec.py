@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from .cache import Cache
 from .canary import MAX_STEPS, Analysis, CanaryStep, Traffic
 from .fields import (
     Bytes,
@@ -372,6 +373,10 @@ class ServiceSpec(PodSettings):
     """When an unhealthy generation is replaced."""
     fault_tolerance: FaultTolerance | None = None
     """Lets workers serve through the loss of the head."""
+    cache: Cache | None = None
+    """A volume at `/cache` in every pod, which outlasts generations and holds Hugging Face's and vLLM's caches."""
+    tls: bool = False
+    """Mutual TLS between Ray's nodes and the autoscaler, with an authority of each generation's own."""
     auth: Auth = Auth()
     """Access to Ray's dashboard and inner ports."""
     dashboard: Dashboard = Dashboard()

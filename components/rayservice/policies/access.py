@@ -64,6 +64,8 @@ def _no_plain_secrets(subject: Subject, settings: Settings) -> Iterator[str]:
 
 
 def _unprivileged(subject: Subject, settings: Settings) -> Iterator[str]:
+    if (cache := subject.service.spec.cache) and cache.host_path:
+        yield "cache mounts a hostPath"
     for place, pod in subject.pods():
         yield from (f"{place} sets {key}" for key in ("hostNetwork", "hostPID", "hostIPC") if pod.get(key))
         yield from (f"{place} mounts a hostPath" for volume in pod.get("volumes", []) if "hostPath" in volume)

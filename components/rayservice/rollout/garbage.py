@@ -1,11 +1,16 @@
 """Deletes the generations that Pulumi's state may lack: those of a killed run, another stack, or a lost state."""
 
+from rayservice.state import names
+
 from .run import Run
 from .steps.drain import retire, wait_until_gone
 
 
 def collect_garbage(run: Run, but: str | None = None) -> None:
     objects = run.cluster.objects()
+    for item in objects:  # A killed run leaves these, perhaps of a generation that has since come to serve.
+        if item.kind == "Deployment" and item.name.startswith(names.puller_name(item.generation or "", "")):
+            run.writer.delete_puller(item.name)
     orphans = {item.generation for item in objects if item.generation} - run.record.generations.keys()
     for generation in sorted({*orphans, *run.record.untracked} - {but}):
         retire(run, generation)

@@ -53,6 +53,8 @@ def identity_of(service: ResolvedSpec, key: bytes, references: Mapping[str, Any]
         "serviceAccount": spec.service_account,
         "auth": {**_dump(spec.auth), "enabled": service.has_auth if service.ray_version else spec.auth.enabled},
         "faultTolerance": spec.fault_tolerance and _dump(spec.fault_tolerance),
+        "cache": spec.cache and {"claim": spec.cache.claim, "hostPath": spec.cache.host_path},
+        "tls": spec.tls,
         "rollOn": dict(references),
         "podSecurity": spec.pod_security != "restricted" and spec.pod_security,
         "autoscaler": service.autoscales and {"enabled": True, **_respell_quantities(_dump(spec.autoscaler))},

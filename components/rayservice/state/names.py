@@ -103,6 +103,10 @@ def scaler_name(generation: str) -> str:
     return f"{generation}-scaler"
 
 
+def puller_name(generation: str, group: str) -> str:
+    return f"{generation}-pull-{group}"
+
+
 def standby_service_name(service: str) -> str:
     return f"{service}-standby-svc"
 

@@ -262,7 +262,6 @@ REFUSED = {
     "maxSurgePercent": incremental(maxSurgePercent=0),
     "autoscalerOptions.resources.limits.memory": autoscaled(resources={"limits": {"memory": "512m"}}),
     "numOfHosts": manifest(worker={"numOfHosts": 2}),
-    "tlsOptions": manifest(cluster={"tlsOptions": {"enabled": True}}),
     "enableK8sTokenAuth": manifest(cluster={"authOptions": {"enableK8sTokenAuth": True}}),
     '["volcano.sh/queue-name"]': manifest(metadata={"labels": {"volcano.sh/queue-name": "a"}}),
     "[1].groupName": manifest(cluster={"workerGroupSpecs": [{"groupName": "a", **group("w")}] * 2}),

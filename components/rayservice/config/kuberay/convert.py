@@ -140,8 +140,7 @@ def _steps(result: Conversion, options: Document, origin: KeyPath) -> None:
 def _cluster(result: Conversion, spec: Document, cluster: Document) -> None:
     result.warn_of(cluster, CLUSTER, _NOT_HONOURED)
     if cluster.get("tlsOptions", {}).get("enabled"):
-        fix = "Remove it and use a service mesh, or mount certificates and set RAY_USE_TLS in the templates"
-        result.refuse((*CLUSTER, "tlsOptions"), f"no certificates are issued for Ray's inner traffic. {fix}")
+        result.set(("tls",), True, (*CLUSTER, "tlsOptions", "enabled"))
     for origin, section in ((SPEC, spec), (CLUSTER, cluster)):
         if section.get("suspend"):
             result.set(("suspend",), True, (*origin, "suspend"))

@@ -8,6 +8,7 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.unknown import UNKNOWN_SERVE
 
 from .balancers import balancer_problems
+from .cache_and_tls import cache_and_tls_problems
 from .capacity import capacity_problems
 from .environment import environment_problems
 from .features import feature_problems
@@ -29,6 +30,7 @@ def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: b
     yield from ingress_problems(service.spec)
     yield from monitoring_problems(service)
     yield from environment_problems(service)
+    yield from cache_and_tls_problems(service)
     on_pods = [*pod_problems(service, is_partial), *flag_problems(service)]
     yield from on_pods
     errors = [problem.path for problem in (*earlier, *on_pods) if not problem.is_warning]

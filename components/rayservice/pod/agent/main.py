@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from .. import protocol
+from .. import protocol, tls
 from ..files import PodFiles
 from ..logs.shipper import shipper_for
 from . import installation
@@ -37,6 +37,7 @@ def main() -> None:
         sys.exit(_NO_RAY)
     if refusal := ray.refusal():
         sys.exit(f"rayservice: {refusal}")
+    tls.install(_own_hosts(flags))
     files, health = PodFiles(), HealthTracker()
     meter = Meter(files, [int(port) for port in os.environ.get(protocol.SERVE_PORTS_VARIABLE, "").split(",") if port])
     logs = shipper_for(installation.flag_value(flags, "temp-dir"), files)
@@ -72,6 +73,13 @@ def main() -> None:
     logs.flush()
     if is_head and files.finished.exists():
         node.clear_stored_state()
+
+
+def _own_hosts(flags: list[str]) -> list[str]:
+    """Returns the addresses and names by which other nodes reach this one."""
+    head = os.environ[protocol.HEAD_VARIABLE].rpartition(":")[0] if "--head" in flags else None
+    given = installation.flag_value(flags, "node-ip-address")
+    return [host for host in (os.environ[protocol.POD_IP_VARIABLE], given, head) if host]
 
 
 def _keep_sampling(control: Control, meter: Meter) -> None:

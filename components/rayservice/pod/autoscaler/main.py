@@ -9,13 +9,14 @@ import subprocess
 import sys
 import time
 
-from .. import protocol
+from .. import protocol, tls
 
 _PAUSE = 2
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    tls.install([])
     path = os.pathsep.join(filter(None, [protocol.LIBRARY_FOLDER, os.environ.get("PYTHONPATH")]))
     while True:
         _wait_for_head()

@@ -1,5 +1,6 @@
 """The phase GATING: a generation that has no traffic gets its pods, and must prove that it can serve."""
 
+from contextlib import nullcontext
 from fractions import Fraction
 
 from rayservice.health.shards import pods_per_replica
@@ -18,6 +19,7 @@ from rayservice.state.sizes import FULL, Size, following, in_whole_replicas, nex
 
 from . import old_ray
 from .disruption_budget import set_budget
+from .pull import pulling
 from .readiness import Readiness
 from .sizes import full_size, set_pods, starting_size
 
@@ -49,7 +51,9 @@ def gate_candidate(run: Run, plan: Plan) -> None:
         # A percentage is rounded up. A number is all the room there is, and the gate tells if that is too little.
         fraction = whole if plan.settings.max_surge.endswith("%") else min(whole, fraction)
     try:
-        spans = pods_per_replica(pass_gate(run, plan, size, fraction))
+        with pulling(run, plan, with_head=False) if fraction < FULL else nullcontext(lambda: None) as wait_for_pulls:
+            spans = pods_per_replica(pass_gate(run, plan, size, fraction))
+            wait_for_pulls()
         if stable and fraction < FULL:
             old_ray.require_worker_drain(run, stable, plan.generation)
         if stable and (fraction < FULL or plan.max_sizes or serve.autoscales(plan.serve)):

@@ -1,0 +1,70 @@
+"""A Deployment whose pods only make their nodes pull a group's images. A DaemonSet would need a wider Role."""
+
+from collections.abc import Collection
+
+from rayservice.model.fields import Document
+from rayservice.state import names
+from rayservice.state.identity import digest
+from rayservice.state.observations import LiveGroup, LiveObject
+
+_AMOUNTS = {"cpu": "10m", "memory": "32Mi"}
+# A container that cannot start so, as root or for want of `sleep`, has still had its image pulled.
+_IDLE = {
+    "command": ["sleep", "86400"],
+    "resources": {"requests": _AMOUNTS, "limits": _AMOUNTS},
+    "securityContext": {
+        "runAsNonRoot": True,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    },
+}
+# With these labels, the rollout, a Service, a mesh or a queue would take the pod for one of Ray's.
+_NOT_COPIED = (
+    *("ray.io/", "pulumi-rayservice/", "app.kubernetes.io/", "istio.io/"),
+    *("kueue.x-k8s.io/", "scheduling.x-k8s.io/", "kai.scheduler/", "volcano.sh/", "applicationId", "queue"),
+)
+
+
+def puller(group: LiveGroup, nodes: Collection[str], secret: LiveObject) -> Document:
+    """Has a pod on each of the nodes. With none, it has one pod, placed as the group's own would be.
+
+    The generation's Secret owns it, so that it goes with the generation if a killed run leaves it behind.
+    """
+    name = names.puller_name(group.generation, group.name)
+    selector = {names.PULLER_LABEL: digest(name)}
+    labels = {key: value for key, value in group.labels.items() if not key.startswith(_NOT_COPIED)}
+    # Clusters give these to a pod that asks for a GPU, which this one does not.
+    of_devices = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in group.requests if "/" in key]
+    spec = {
+        **group.pulling,
+        "containers": [{"name": f"image-{index}", **item, **_IDLE} for index, item in enumerate(images_of(group))],
+        "tolerations": [*group.pulling.get("tolerations", ()), *of_devices],
+        "readinessGates": [{"conditionType": names.PULLER_LABEL}],  # Never Ready, whatever Service selects it.
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 0,
+    }
+    if nodes:
+        terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]} for node in nodes]
+        apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": selector}}
+        spec["affinity"] = {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}},
+            "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]},
+        }
+    pod = {"metadata": {"labels": {**labels, **selector, "sidecar.istio.io/inject": "false"}}, "spec": spec}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {
+            "name": name,
+            "labels": {**labels, names.SERVICE_LABEL: secret.service, names.GENERATION_LABEL: group.generation},
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": secret.name, "uid": secret.uid}],
+        },
+        "spec": {"replicas": max(1, len(nodes)), "selector": {"matchLabels": selector}, "template": pod},
+    }
+
+
+def images_of(group: LiveGroup) -> list[Document]:
+    """Returns each image of the group's pods once, with its pull policy."""
+    return list({item["image"]: item for item in group.pulling.get("containers", ())}.values())
