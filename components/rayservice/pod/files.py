@@ -20,6 +20,7 @@ class PodFiles:
         self.haproxy_map = Path(run, "haproxy.map")
         self._traffic = Path(run, "traffic")
         self._forwarding = Path(run, "forwarding.json")
+        self._splits = {kind: Path(run, f"split-{kind}.json") for kind in protocol.SPLITS}
         self.code = Path(run, "code")
         self._pushed = Path(run, protocol.RUNTIME)
         self._mounted = Path(secret, protocol.RUNTIME)
@@ -54,14 +55,17 @@ class PodFiles:
 
     def forwarding(self) -> dict[str, Any]:
         """Returns the `forward` of the order in force, which is empty if there is none."""
-        try:
-            return dict(json.loads(self._forwarding.read_text()))
-        except FileNotFoundError:
-            return {}
+        return _read_order(self._forwarding)
 
     def store_forwarding(self, order: dict[str, Any]) -> None:
-        if order != self.forwarding():
-            replace(self._forwarding, json.dumps(order))
+        _store_order(self._forwarding, order)
+
+    def split(self, kind: str) -> dict[str, Any]:
+        """Returns the split of this kind, with the addresses that took a connection. A step's lasts `until` a time."""
+        return _read_order(self._splits[kind])
+
+    def store_split(self, kind: str, order: dict[str, Any]) -> None:
+        _store_order(self._splits[kind], order)
 
     def traffic_socket(self, role: str, name: str) -> Path:
         """Returns where a process that carries requests listens for the agent."""
@@ -80,6 +84,18 @@ class PodFiles:
 
     def store_term(self, term: int) -> None:
         replace(self._term, str(term))
+
+
+def _read_order(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_text()))
+    except FileNotFoundError:
+        return {}
+
+
+def _store_order(path: Path, order: dict[str, Any]) -> None:
+    if order != _read_order(path):
+        replace(path, json.dumps(order))
 
 
 def replace(path: Path, text: str) -> None:

@@ -22,6 +22,13 @@ format 1 reports none of these keys, and its `errors` are 5xx answers:
 the seconds for which the application has sent them nothing. `recent` covers the last five minutes that had traffic,
 with each route's longest such silence. `unseen` lists the ports on which Serve takes requests that nothing counts.
 
+`latencies`, beside `routes` and in `recent`, counts each route's requests by the time to their first byte, in the
+buckets of `latency.py`. `canSplit` says whether the pod can follow an order to split, and `splits` what came of each
+kind of order so far. A request that a split has handed over is in flight here, and in no other count:
+
+    {"latencies": {"/chat": {"97": 120}}, "canSplit": true,
+     "splits": {"step": {"generation": NAME, "isOn": true, "counts": {"requests": 12, "lost": 1}}}}
+
 `ray` is the version of the image's Ray. `lacksAuth` is true if the pod has a token, and its Ray has no token auth.
 Earlier agents report neither.
 
@@ -37,6 +44,7 @@ An agent whose report has no `term` is of an earlier release: it ignores terms, 
 
 from __future__ import annotations
 
+import hmac
 import re
 from typing import Any, Final
 
@@ -61,9 +69,25 @@ HAProxy closes its idle connections only by stopping, which it does if the order
 FORWARD = "forward"
 """Hand every request but the deployer's checks to other pods, or stop doing so if `forward` is null:
 
-    {"action": "forward", "forward": {"addresses": [IP, ...], "httpPort": 8000, "grpcPort": null, "tls": false}}
+    {"action": "forward", "forward": {"addresses": [IP, ...], "httpPort": 8000, "grpcPort": null, "tls": false,
+                                      "mark": MARK}}
 
-The report's `forwarding` says whether the pod does. It does not if none of the addresses takes a connection.
+The report's `forwarding` says whether the pod does. It does not if none of the addresses takes a connection. `mark` is
+optional: the targets' `mark_of`, which makes them trust FORWARDED_HEADER.
+"""
+SPLIT = "split"
+"""Hand a part of the requests to a canary for some seconds, or stop doing so if `split` is null:
+
+    {"action": "split", "seconds": 20, "split": {...as `forward`, "generation": NAME, "weight": 0.1}}
+
+A split may also have `headers`, `sticky` and `mirror`, as `standby.traffic` does. The standby's is the runtime's
+`split`, which every new pod gets too. It does not lapse, and has a Service's `host` in place of `addresses`.
+"""
+STEP, STANDBY = SPLITS = ("step", "standby")
+QUERY = "query"
+"""Send an instant query to Prometheus: `{"action": "query", "url": BASE, "query": PROMQL, "headers": {...}}`.
+
+The answer is no report, but `{"queried": {"status": 200, "text": BODY}}`. With status 0, `text` says why none came.
 """
 MAX_TARGETS = 64
 FINISH = "finish"
@@ -98,6 +122,10 @@ CHECK_REQUEST_PREFIX = "rayservice-check-"
 """Of a check's request id, by which its events are found."""
 CHECK_HEADER = "x-rayservice-check"
 """Marks the deployer's own requests, which are left out of the counts."""
+FORWARDED_HEADER = "x-rayservice-forwarded"
+"""`MARK PORT ADDRESS`, with the client's port and address. No application sees it, and it counts only with the mark."""
+MIRROR_HEADER = "x-rayservice-mirror"
+"""Tells an application that the request is a copy, whose answer is dropped."""
 PROBE_AGENTS = ("kube-probe/", "ELB-HealthChecker/", "GoogleHC/", "Envoy/HC")
 HEALTH_PATHS = ("/-/healthz", "/-/routes")
 HEALTH_SERVICES = ("/ray.serve.RayServeAPIService/", "/grpc.health.v1.Health/")
@@ -119,6 +147,12 @@ DROPPED = "dropped"
 ERRORS = (SERVER_ERROR, TIMED_OUT, BROKEN, WEBSOCKET_ERROR, GRPC_ERROR)
 """The kinds that are a failure on any service."""
 OTHER_ROUTES = "other routes"
+# The keys of a split's counts, beside REQUESTS.
+LOST = "lost"
+"""The other generation took the request, and its connection ended with no answer."""
+RETURNED = "returned"
+"""The other generation took no connection, so this one answered."""
+MIRRORED, NOT_MIRRORED = "mirrored", "notMirrored"
 
 BOUNDS_ANNOTATION = "pulumi-rayservice/bounds"
 """`MIN-MAX` on a worker group's Deployment. The scaler keeps within it, and leaves a Deployment without it alone."""
@@ -126,7 +160,8 @@ BOUNDS_ANNOTATION = "pulumi-rayservice/bounds"
 # Keys of the generation's Secret, and so files in SECRET_FOLDER.
 CONTROL_TOKEN = "control_token"
 RUNTIME = "runtime.json"
-"""`{"version": n, "serve": the last good Serve config or null, "minDrain": seconds, "drainTimeout": seconds}`."""
+"""`{"version": n, "serve": the last good Serve config or null, "minDrain": seconds, "drainTimeout": seconds}`, and
+perhaps `split`."""
 EMPTY_RUNTIME: dict[str, Any] = {"version": 0, "serve": None, "minDrain": 0, "drainTimeout": 0}
 REDACTED = "redacted.json"
 """What is hidden in logs: `{"texts": [...], "variables": [NAME, ...]}`."""
@@ -167,6 +202,11 @@ SCHEDULE_TIMEOUT_VARIABLE = "RAYSERVICE_UNSCHEDULED_SECONDS"
 DASHBOARD_PORT_VARIABLE = "RAYSERVICE_DASHBOARD_PORT"
 REDIS_USERNAME_VARIABLE = "RAYSERVICE_REDIS_USERNAME"
 REDIS_PASSWORD_VARIABLE = "RAYSERVICE_REDIS_PASSWORD"
+
+
+def mark_of(control_token: bytes) -> str:
+    """Returns what another generation must know to forward requests to this one. It gives no control over it."""
+    return hmac.new(control_token, FORWARDED_HEADER.encode(), "sha256").hexdigest()[:32]
 
 
 def format_bounds(minimum: int, maximum: int) -> str:

@@ -7,6 +7,7 @@ import http.client
 import json
 import socket
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -18,9 +19,9 @@ from typing import Any
 from .. import protocol
 from ..files import PodFiles
 from ..logs.shipper import Shipper
-from . import dashboard
+from . import dashboard, prometheus
 from .meter import Meter, Report
-from .targets import reachable
+from .targets import reachable, resolved
 
 _RELAY_TIMEOUT = 7
 _RELAY_THREADS = 32
@@ -42,8 +43,8 @@ class Control:
     def act(self, order: dict[str, Any], with_replicas: bool = True) -> Report | None:
         """Obeys an order and returns the report: None if a proxy does not answer, which must not read as idle."""
         action = order["action"]
-        if action == protocol.FORWARD:
-            order = {**order, "forward": reachable(order.get("forward") or {})}
+        if action in (protocol.FORWARD, protocol.SPLIT):
+            order = {**order, action: reachable(order.get(action) or {})}
         with self._term_lock:
             if not self._admit(order.get("term")):
                 action = protocol.REPORT
@@ -51,6 +52,8 @@ class Control:
             # A hang-up takes effect in the proxy, so that call is made under the lock too.
             if action == protocol.HANG_UP:
                 traffic = self._meter.read(action, with_replicas, is_final=bool(order.get("final")))
+        if action == protocol.CONFIGURE:
+            self._follow_standby()
         if action != protocol.HANG_UP:
             traffic = self._meter.read(action, with_replicas)
         return traffic and {
@@ -68,6 +71,15 @@ class Control:
             with self._term_lock:
                 if self._files.forwarding() == order:
                     self._files.store_forwarding(left)
+        self._follow_standby()
+
+    def _follow_standby(self) -> None:
+        """Puts the runtime's split in force for as long as the standby's Service takes connections."""
+        wanted = self._files.runtime().get("split")
+        order = reachable(resolved(wanted, self._files.split(protocol.STANDBY))) if wanted else {}
+        with self._term_lock:
+            if self._files.runtime().get("split") == wanted:
+                self._files.store_split(protocol.STANDBY, order)
 
     def deploy(self, config: dict[str, Any], term: int | None) -> dict[str, Any]:
         """Gives Serve a config, unless the term is stale now or once it is this request's turn."""
@@ -99,6 +111,9 @@ class Control:
             self._files.finished.unlink(missing_ok=True)
         if action in (protocol.OPEN, protocol.FORWARD):
             self._files.store_forwarding(order.get("forward") or {})
+        if action == protocol.SPLIT:
+            split = order["split"]
+            self._files.store_split(protocol.STEP, split and {**split, "until": time.time() + order["seconds"]})
         if action in (protocol.CLOSE, protocol.HANG_UP):
             self._files.closing.touch()
         if action == protocol.FINISH:
@@ -143,6 +158,8 @@ class Control:
             return self.deploy(request["serve"], term)
         if pods is None and request["action"] == protocol.LOGS:
             return {"logs": self._logs.recent(request["seconds"], request["bytes"])}
+        if pods is None and request["action"] == protocol.QUERY:
+            return {"queried": prometheus.query(request["url"], request["query"], request["headers"])}
         if pods is None:
             return self.act(request)
         if not self._is_current(term):

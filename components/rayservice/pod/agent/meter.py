@@ -26,7 +26,7 @@ class Meter:
     def __init__(self, files: PodFiles, serve_ports: Sequence[int] = ()) -> None:
         self._files, self._serve_ports = files, set(serve_ports)
         self.haproxy = HAProxy(files, self._serve_ports)
-        self._tally = Tally()
+        self._tally, self._latencies = Tally(), Tally()
         self._ports_ever = set(serve_ports)
         self._lock = threading.Lock()
         """Keeps each process's counts in the order in which it gave them."""
@@ -70,12 +70,15 @@ class Meter:
             except (FileNotFoundError, ConnectionRefusedError):  # Its process has ended.
                 path.unlink(missing_ok=True)
                 self._tally.forget(path.name)
+                self._latencies.forget(path.name)
             except (OSError, ValueError):
                 is_complete = False
             else:
                 self._tally.add(path.name, part["routes"], part["longest"])
+                self._latencies.add(path.name, part.get("latencies", {}), {})
                 self._ports_ever.update(part["ports"])
         self._tally.advance()
+        self._latencies.advance()
         return parts if is_complete else None
 
     def _report(self, named: dict[Path, Report], with_replicas: bool) -> Report:
@@ -100,10 +103,18 @@ class Meter:
             "oldest": oldest[:_LISTED],
             "routes": added_up([routes]),
             "waiting": added_up(part["waiting"] for part in parts),
-            "recent": self._tally.recent(),
+            "latencies": added_up([self._latencies.routes]),
+            "recent": {**self._tally.recent(), "latencies": self._latencies.recent()["routes"]},
             "unseen": unseen,
             "forwarding": bool(self._files.forwarding()) and not unseen and all(part["forwarding"] for part in proxies),
+            "canSplit": not unseen and all(part.get("canSplit") for part in proxies),
+            "splits": _splits([part["splits"] for part in proxies if "splits" in part]),
         }
+
+
+def _splits(parts: Sequence[Report]) -> Report:
+    """A pod has one proxy, but for the moment in which Serve replaces it."""
+    return {kind: split for part in parts for kind, split in part.items() if split["generation"]}
 
 
 def _ask(path: Path, action: str) -> Report:

@@ -1,4 +1,4 @@
-"""Which pods a forwarding order can use."""
+"""Which pods an order to forward or to split can use."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _TIMEOUT = 1
 
 
 def reachable(order: dict[str, Any]) -> dict[str, Any]:
-    """Returns a forwarding order with some of its addresses that take a connection, or nothing if none does."""
+    """Returns an order with some of its addresses that take a connection, or nothing if none does."""
 
     def connects(address: str) -> bool:
         with suppress(OSError), socket.create_connection((address, order["httpPort"]), _TIMEOUT):
@@ -27,3 +27,12 @@ def reachable(order: dict[str, Any]) -> dict[str, Any]:
     with ThreadPoolExecutor(protocol.MAX_TARGETS) as pool:
         addresses = list(compress(addresses, pool.map(connects, addresses)))
     return {**order, "addresses": addresses} if addresses else {}
+
+
+def resolved(order: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """Gives an order the addresses of its `host`. While DNS fails, it keeps those that it had."""
+    try:
+        found = socket.getaddrinfo(order["host"], order["httpPort"], type=socket.SOCK_STREAM)
+    except OSError:
+        return {**order, "addresses": earlier.get("addresses", [])}
+    return {**order, "addresses": [address[0] for *_, address in found]}

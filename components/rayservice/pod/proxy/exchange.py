@@ -29,6 +29,8 @@ class Exchange:
             if message.get("more_body"):
                 request.silent_since = None
             else:
+                if request.asked and request.silent_since is None:  # The time of an upload is the client's.
+                    request.asked = time.monotonic()
                 traffic.wait_for_application(request)
         elif kind == "http.disconnect":
             was_waiting = not request.is_counted and request.silent_since is not None
@@ -51,8 +53,11 @@ class Exchange:
         elif kind.endswith("http.response.body"):
             if not message.get("more_body"):
                 self._conclude(None)
+            elif message.get("body"):  # A stream's headers come long before its first token.
+                traffic.count_latency(request)
         elif kind == "websocket.accept":
             traffic.count(request)
+            traffic.count_latency(request)
         elif kind in ("websocket.close", "websocket.disconnect"):
             self._conclude(protocol.WEBSOCKET_ERROR if message.get("code") in _ERROR_CODES else None)
         await self._send(message)
@@ -89,3 +94,4 @@ class Exchange:
         self._has_outcome = True
         self._traffic.wait_for_client(self._request)
         self._traffic.count(self._request, failure)
+        self._traffic.count_latency(self._request)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from functools import lru_cache
 from importlib.util import find_spec
 from itertools import count
-from typing import Any
+from typing import Any, List, Tuple
 
 from .asgi import Application, Message, Receive, Send
+from .mark import header_for
+
+Headers = List[Tuple[str, str]]
 
 _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"transfer-encoding", b"upgrade")
 _SET_BY_UVICORN = (b"date", b"server")
@@ -16,23 +20,34 @@ _AUTOMATIC = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 CONNECT_TIMEOUT = 2
 _KEEP_ALIVE = 2  # Shorter than Serve's, so that no request meets a connection as it closes.
 _TRIED = 3
+_RECONNECT_EVERY = 20  # Kubernetes balances a Service's connections, and not its requests.
 _MAX_HEADER = 2**16
 _INTERNAL_ERROR = 1011
 _UNSENDABLE_CODES = {None: _INTERNAL_ERROR, 0: 1000, 1005: 1000, 1006: _INTERNAL_ERROR}
+
+
+@lru_cache(maxsize=None)
+def can_forward() -> bool:
+    return bool(find_spec("aiohttp"))
 
 
 class Forwarder:
     def __init__(self) -> None:
         self._order: dict[str, Any] = {}
         self._turns = count()
+        self._sent = count(1)
         self._session: Any = None
 
     def follow(self, order: dict[str, Any]) -> None:
-        self._order = order if order and find_spec("aiohttp") else {}
+        self._order = order if order and can_forward() else {}
 
     @property
     def is_on(self) -> bool:
         return bool(self._order)
+
+    @property
+    def mark(self) -> str | None:
+        return self._order.get("mark")
 
     def has(self, port_name: str) -> bool:
         return bool(self._order.get(port_name))
@@ -52,11 +67,11 @@ class Forwarder:
         import aiohttp
 
         urls = [_url(scope, *target, self._order["tls"]) for target in self.targets("httpPort")]
-        first = await receive()
+        headers, first = self._headers(scope), await receive()
         carry = _http if scope["type"] == "http" else _websocket
         for url in urls:
             try:
-                return await carry(self._open_session(), url, scope, first, receive, send)
+                return await carry(self._open_session(), url, headers, scope, first, receive, send)
             except (aiohttp.ClientConnectorError, asyncio.TimeoutError):  # Only connecting has a timeout.
                 continue
         unread = [first]
@@ -65,6 +80,23 @@ class Forwarder:
             return unread.pop() if unread else await receive()
 
         return await local(scope, replay, send)
+
+    async def send_copy(self, scope: Message, body: bytes) -> None:
+        """Sends a request to one target, and drops the answer."""
+        url = _url(scope, *self.targets("httpPort")[0], self._order["tls"])
+        options = {"headers": self._headers(scope), "data": body or None, "allow_redirects": False}
+        async with self._open_session().request(scope["method"], url, **options) as response:
+            async for _ in response.content.iter_any():
+                pass
+
+    def _headers(self, scope: Message) -> Headers:
+        kept = _without(scope["headers"], (*_HOP_BY_HOP, b"expect"))
+        headers = [(name.decode(), value.decode(errors="replace")) for name, value in kept]
+        if self.mark:
+            headers.append(header_for(scope, self.mark))
+        if "host" in self._order and scope["type"] == "http" and not next(self._sent) % _RECONNECT_EVERY:
+            headers.append(("connection", "close"))
+        return headers
 
     def _open_session(self) -> Any:
         import aiohttp
@@ -82,7 +114,7 @@ class Forwarder:
         return self._session
 
 
-async def _http(session: Any, url: Any, scope: Message, first: Message, receive: Receive, send: Send) -> None:
+async def _http(session: Any, url: Any, headers: Headers, scope: Message, first: Message, receive: Receive, send: Send) -> None:
     """If the target fails, this raises, and uvicorn answers 500 or breaks the stream."""
     uploaded = asyncio.Event()
 
@@ -98,10 +130,10 @@ async def _http(session: Any, url: Any, scope: Message, first: Message, receive:
 
     async def answer() -> None:
         body = upload() if first.get("more_body") else first.get("body") or None
-        options = {"headers": _text_headers(scope), "data": body, "allow_redirects": False}
+        options = {"headers": headers, "data": body, "allow_redirects": False}
         async with session.request(scope["method"], url, **options) as response:
-            headers = _without(response.raw_headers, (*_HOP_BY_HOP, *_SET_BY_UVICORN))
-            await send({"type": "http.response.start", "status": response.status, "headers": headers})
+            kept = _without(response.raw_headers, (*_HOP_BY_HOP, *_SET_BY_UVICORN))
+            await send({"type": "http.response.start", "status": response.status, "headers": kept})
             async for chunk in response.content.iter_any():
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
         await send({"type": "http.response.body"})
@@ -115,10 +147,10 @@ async def _http(session: Any, url: Any, scope: Message, first: Message, receive:
         await _until_one_ends(answer, client_leaves)
 
 
-async def _websocket(session: Any, url: Any, scope: Message, first: Message, receive: Receive, send: Send) -> None:
+async def _websocket(session: Any, url: Any, headers: Headers, scope: Message, first: Message, receive: Receive, send: Send) -> None:
     import aiohttp
 
-    headers = [item for item in _text_headers(scope) if not item[0].startswith("sec-websocket-")]
+    headers = [item for item in headers if not item[0].startswith("sec-websocket-")]
     try:
         target = await session.ws_connect(url, headers=headers, protocols=scope["subprotocols"], max_msg_size=0)
     except aiohttp.WSServerHandshakeError:
@@ -158,20 +190,18 @@ async def _until_one_ends(*steps: Callable[[], Awaitable[None]]) -> None:
         task.result()
 
 
+def path_of(scope: Message) -> str:
+    """Returns the path as the client sent it. uvicorn has put `root_path` in front, as the target's will do again."""
+    path, root = scope["raw_path"].decode("latin-1"), scope.get("root_path", "")
+    return str(path[len(root) :] if path.startswith(root) else path)
+
+
 def _url(scope: Message, address: str, port: int, tls: bool) -> Any:
-    """uvicorn has put `root_path` in front of the path that the client sent, and the target's will do so again."""
     from yarl import URL
 
-    path, root = scope["raw_path"].decode("latin-1"), scope.get("root_path", "")
-    path = path[len(root) :] if path.startswith(root) else path
-    query = scope["query_string"].decode("latin-1")
+    path, query = path_of(scope), scope["query_string"].decode("latin-1")
     host = f"[{address}]" if ":" in address else address
     return URL(f"{'https' if tls else 'http'}://{host}:{port}{path}{'?' * bool(query)}{query}", encoded=True)
-
-
-def _text_headers(scope: Message) -> list[tuple[str, str]]:
-    kept = _without(scope["headers"], (*_HOP_BY_HOP, b"expect"))
-    return [(name.decode(), value.decode(errors="replace")) for name, value in kept]
 
 
 def _without(headers: Iterable[tuple[bytes, bytes]], names: tuple[bytes, ...]) -> list[tuple[bytes, bytes]]:

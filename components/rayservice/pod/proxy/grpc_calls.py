@@ -62,6 +62,7 @@ def _watched(handler: Any, method: str, traffic: Traffic, relay: Relay | None) -
                 if request:
                     traffic.wait_for_client(request)
                     traffic.count(request)
+                    traffic.count_latency(request)
                 yield reply
                 if request and not _is_stream(message):
                     traffic.wait_for_application(request)
@@ -85,6 +86,7 @@ def _heard(message: Any, traffic: Traffic, request: Request | None) -> Any:
         async for item in message:
             yield item
         traffic.wait_for_application(request)
+        request.asked = request.asked and request.silent_since
 
     return messages()
 
@@ -106,6 +108,7 @@ def _call(method: str, context: Any, traffic: Traffic, relay: Relay | None) -> I
         left = protocol.ABANDONED if request.is_counted else protocol.GAVE_UP
         failure = protocol.GRPC_ERROR if codes[-1] in _SERVER_FAULTS else None
         traffic.count(request, left if codes[-1] == _CANCELLED else failure)
+        traffic.count_latency(request)
         traffic.end(request)
 
     # The call's task ends once the status is sent or the client has gone. A generator may be closed much later.

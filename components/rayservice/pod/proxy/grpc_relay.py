@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Tuple
 
 from .forwarding import CONNECT_TIMEOUT, Forwarder
+from .splitting import Splits
 from .traffic import Traffic
 
 Connection = Tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -65,8 +66,9 @@ class Channel:
 
 
 class Relay:
-    def __init__(self, traffic: Traffic, forwarder: Forwarder) -> None:
-        self._traffic, self._forwarder = traffic, forwarder
+    def __init__(self, traffic: Traffic, forwarder: Forwarder, splits: Splits) -> None:
+        self._traffic, self._forwarder, self._splits = traffic, forwarder, splits
+        self._weights: object = []
         self.channels: dict[str, Channel] = {}
         """Those to Serve's server, by the peer that it sees."""
         self._forwarded: set[Channel] = set()
@@ -76,11 +78,15 @@ class Relay:
         return self._forwarder.has("grpcPort")
 
     def follow_orders(self) -> None:
-        """Asks each channel that leads to the wrong side to connect again."""
+        """Asks each channel that leads to the wrong side to connect again, and all of them when a weight changes."""
         is_forwarding = self.is_forwarding
-        for channel in self.channels.values() if is_forwarding else ():
+        orders = (split.order for split in self._splits.in_force() if split.forwarder.has("grpcPort"))
+        weights = [(order["generation"], order["weight"]) for order in orders if order["weight"]]
+        has_changed, self._weights = weights != self._weights, weights
+        for channel in self.channels.values() if is_forwarding or has_changed else ():
             channel.send_goaway()
-        for channel in self._forwarded if self._traffic.closing or not is_forwarding else ():
+        is_over = not (is_forwarding or weights)
+        for channel in self._forwarded if self._traffic.closing or has_changed or is_over else ():
             channel.send_goaway()
 
     async def listen(self, port: int, inner_port: int) -> asyncio.Server:
@@ -97,8 +103,10 @@ class Relay:
         return await asyncio.start_server(carry, port=port, limit=_CHUNK, backlog=_BACKLOG)
 
     async def _connect_to_target(self, client: asyncio.StreamWriter) -> Connection | None:
-        for target in self._forwarder.targets("grpcPort"):
-            if self._forwarder.takes(client.get_extra_info("peername")):
+        splits = () if self._forwarder.is_on else self._splits.in_force()
+        forwarder = next((split.forwarder for split in splits if split.takes_channel()), self._forwarder)
+        for target in forwarder.targets("grpcPort"):
+            if forwarder.takes(client.get_extra_info("peername")):
                 with suppress(OSError, asyncio.TimeoutError):
                     return await asyncio.wait_for(asyncio.open_connection(*target, limit=_CHUNK), CONNECT_TIMEOUT)
         return None

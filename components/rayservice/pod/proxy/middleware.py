@@ -15,6 +15,7 @@ from typing import Any
 from .. import protocol
 from .asgi import Application, Message, Receive, Send
 from .exchange import Exchange
+from .mark import take_mark
 from .process import Process, this_process
 from .traffic import is_a_check, is_from_a_prober
 
@@ -41,9 +42,10 @@ class Drain:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         traffic, forwarder = self._traffic, self._process.forwarder
         traffic.ports.add(scope["server"][1])
+        is_marked = take_mark(scope, self._process.marks)
         # Probes are forwarded too, so that a load balancer keeps a pod that now answers well.
-        is_forwarded = forwarder.takes(scope["client"]) and not is_a_check(scope["headers"])
-        app = partial(forwarder.forward, self._app) if is_forwarded else self._app
+        is_forwarded = not is_marked and forwarder.takes(scope["client"]) and not is_a_check(scope["headers"])
+        app: Application = partial(forwarder.forward, self._app) if is_forwarded else self._app
         if scope["path"].endswith(self._unwatched) or is_from_a_prober(scope["headers"]):
             return await app(scope, receive, self._probe_sender(scope, send))
 
@@ -52,6 +54,11 @@ class Drain:
             return send(_with_close(message) if is_last else message)
 
         request = traffic.begin(scope.get("method", "WebSocket"), scope["path"])
+        for split in () if is_marked or is_forwarded else self._process.splits.in_force():
+            if split.takes(scope):
+                app = partial(split.forward, request, app)
+                break
+            receive = split.mirror.tapped(scope, receive)
         exchange = Exchange(traffic, request, scope, receive, closing_send)
         try:
             try:

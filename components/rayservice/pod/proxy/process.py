@@ -17,9 +17,10 @@ from typing import Any
 
 from .. import protocol
 from ..files import PodFiles
-from .forwarding import Forwarder
+from .forwarding import Forwarder, can_forward
 from .grpc_calls import counting_server
 from .grpc_relay import Relay
+from .splitting import Splits
 from .traffic import Traffic
 
 _SERVES_GRPC = "ray.serve._private.grpc_util"
@@ -45,7 +46,11 @@ class Process:
     def __init__(self, files: PodFiles, is_replica: bool = False) -> None:
         self._files, self.is_replica = files, is_replica
         self.traffic, self.forwarder = Traffic(), Forwarder()
-        self.relay = Relay(self.traffic, self.forwarder)
+        self.splits = Splits(self.traffic)
+        self.relay = Relay(self.traffic, self.forwarder, self.splits)
+        self._own_mark = protocol.mark_of(files.control_token().encode())
+        self.marks = [self._own_mark]
+        """With those that this process sends, so that a request that is led back to it cannot go round again."""
         self._is_listening = False
         self._retirement, self._lingering = _Constant(*_RETIREMENT), _Constant(*_LINGERING)
         self._flushing = 0
@@ -85,6 +90,9 @@ class Process:
             self._lingering.set(0 if self._files.finished.exists() else self._lingering.default)
         elif not self._files.traffic_sockets("haproxy"):  # Behind HAProxy, which forwards, this is only a fallback.
             self.forwarder.follow(self._files.forwarding())
+            for kind, split in self.splits.by_kind.items():
+                split.follow(self._files.split(kind))
+            self.marks = [self._own_mark, *filter(None, (item.forwarder.mark for item in self.splits.by_kind.values()))]
             self.relay.follow_orders()
 
     def _answer_agent(self, listener: socket.socket, loop: asyncio.AbstractEventLoop) -> None:
@@ -96,6 +104,8 @@ class Process:
                 obeying = asyncio.run_coroutine_threadsafe(self._obey(action), loop)
                 has_obeyed = wait([obeying], _BUSY + _CLOSE_STEP * _CLOSE_STEPS * (action == protocol.HANG_UP)).done
                 report = {**self.traffic.report(), "forwarding": self.forwarder.is_on}
+                splits = {kind: split.report() for kind, split in self.splits.by_kind.items()}
+                report.update(canSplit=can_forward(), splits=splits)
                 if not has_obeyed:  # More requests may be waiting for the loop.
                     report.update(inFlight=max(1, report["inFlight"]), quietFor=0.0)
                 agent.sendall(json.dumps(report).encode())

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from .. import protocol
+from ..latency import bucket_of
 
 _PROBE_AGENTS = tuple(agent.encode() for agent in protocol.PROBE_AGENTS)
 _CHECK_HEADER = protocol.CHECK_HEADER.encode()
@@ -19,17 +20,21 @@ _MAX_ROUTES = 50
 _SEGMENTS = 3
 _WORD = re.compile(r"|[a-z][a-z_.-]{0,23}[0-9]{0,2}")
 _SHORTEST_WAIT = 5
+_QUICK_FAILURES = frozenset(protocol.ERRORS) - {protocol.TIMED_OUT}
 
 
 class Request:
-    __slots__ = ("began", "is_counted", "method", "path", "route", "silent_since")
-
     def __init__(self, method: str, path: str, route: str) -> None:
         self.method, self.path, self.route = method, path, route
         self.began = time.monotonic()
         self.silent_since: float | None = self.began
         """Since when the client has waited for the application. None while it is the other way round."""
+        self.asked: float | None = self.began
+        """When its last byte came. None once its latency is counted."""
         self.is_counted = False
+        self.is_forwarded = False
+        """A split has handed it to another generation, which counts it."""
+        self.failure: str | None = None
 
 
 class Traffic:
@@ -43,7 +48,10 @@ class Traffic:
         self._in_flight: dict[Request, None] = {}
         self._last_activity = time.monotonic()
         self._routes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._latencies: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._longest: dict[str, float] = {}
+        self.longest_silence = 0.0
+        """Of any request since this process started."""
 
     @property
     def keep_alive_disabled(self) -> bool:
@@ -61,7 +69,8 @@ class Traffic:
     def wait_for_client(self, request: Request) -> None:
         """Ends a silence of the application's."""
         if request.silent_since is not None:
-            self._note_silence(request.route, time.monotonic() - request.silent_since)
+            if not request.is_forwarded:
+                self._note_silence(request.route, time.monotonic() - request.silent_since)
             request.silent_since = None
 
     def wait_for_application(self, request: Request) -> None:
@@ -69,11 +78,17 @@ class Traffic:
 
     def count(self, request: Request, failure: str | None = None) -> None:
         """Counts a request once, as its answer begins or as it ends without one, and counts its failure."""
-        if not request.is_counted:
-            request.is_counted = True
+        is_new, request.is_counted, request.failure = not request.is_counted, True, failure
+        if is_new and not request.is_forwarded:
             self._routes[request.route][protocol.REQUESTS] += 1
-        if failure:
+        if failure and not request.is_forwarded:
             self._routes[request.route][failure] += 1
+
+    def count_latency(self, request: Request) -> None:
+        """Call this at the first byte, or at the end if none came. An error is often quick, and so is left out."""
+        asked, request.asked = request.asked, None
+        if asked is not None and not request.is_forwarded and request.failure not in _QUICK_FAILURES:
+            self._latencies[request.route][bucket_of(time.monotonic() - asked)] += 1
 
     def end(self, request: Request) -> None:
         self.wait_for_client(request)
@@ -85,7 +100,7 @@ class Traffic:
         now, in_flight = time.monotonic(), list(self._in_flight)
         waiting: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for request in in_flight:
-            if (since := request.silent_since) is not None:
+            if (since := request.silent_since) is not None and not request.is_forwarded:
                 self._note_silence(request.route, seconds := now - since)
                 if seconds >= _SHORTEST_WAIT:
                     waiting[request.route][f"{seconds:.2g}"] += 1
@@ -95,6 +110,7 @@ class Traffic:
             "quietFor": 0.0 if in_flight else now - self._last_activity,
             "oldest": [f"{item.method} {item.path[:80]!a} ({now - item.began:.0f}s)" for item in in_flight[:_LISTED]],
             "routes": {route: dict(counts) for route, counts in dict(self._routes).items()},
+            "latencies": {route: dict(counts) for route, counts in dict(self._latencies).items()},
             "waiting": waiting,
             "longest": longest,
             "ports": sorted(self.ports),
@@ -103,6 +119,7 @@ class Traffic:
     def _note_silence(self, route: str, seconds: float) -> None:
         if seconds > self._longest.get(route, 0):
             self._longest[route] = seconds
+            self.longest_silence = max(seconds, self.longest_silence)
 
 
 @lru_cache(256)
