@@ -121,3 +121,49 @@ def test_the_budget_keeps_one_of_two_replicas_and_a_rolling_update_moves_whole_o
     assert {release for release, *_ in replicas_in(load)} == {"v1", "v2"}
     assert "at 50% of its size" in up.output
     assert "at 25% of its size" not in up.output
+
+
+@pytest.fixture
+def storage_class(stack, tmp_path_factory):
+    """One with a single volume, which many pods may write to."""
+    folder = tmp_path_factory.mktemp("volume")
+    folder.chmod(0o777)
+    named = {"metadata": {"name": stack.name}}
+    kind = {"provisioner": "kubernetes.io/no-provisioner", "allowVolumeExpansion": True}
+    stack.create({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", **named, **kind})
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteMany"], "hostPath": {"path": str(folder)}}
+    stack.create(
+        {"apiVersion": "v1", "kind": "PersistentVolume", **named, "spec": {**spec, "storageClassName": stack.name}}
+    )
+    yield stack.name
+    stack.kubectl("delete", "persistentvolume,storageclass", stack.name, "--wait=false")
+    shutil.rmtree(folder)
+
+
+def test_with_a_cache_later_generations_download_nothing(stack, hub, storage_class):
+    def deploy(release, succeeds=True, **cache):
+        config = split_model(hub, release, 1, 0, cache=cache, head={"rayStartParams": {"resources": '{"slot": 2}'}})
+        del config["workers"]
+        up = stack.deploy(config, succeeds=succeeds)
+        assert not succeeds or fetch(stack.address(), "/?tokens=12").startswith(f"{TEXT}|{release} ")
+        return up.output
+
+    deploy("v1", size="1Gi", storageClass=storage_class)
+    assert hub.downloads == dict.fromkeys(language_model.FILES, 1), "both halves load the same files at once"
+    claim = stack.get("persistentvolumeclaim", "shop-cache")["metadata"]["uid"]
+
+    deploy("v2", size="2Gi", storageClass=storage_class)
+    assert set(hub.downloads.values()) == {1}
+    assert stack.planned() == []
+    assert "has 1Gi and cannot shrink" in deploy("v2", succeeds=False, size="500Mi")
+
+    deploy("v3", hostPath=str(stack.folder / "made-by-the-kubelet"))
+    assert set(hub.downloads.values()) == {2}
+
+    deploy("v4", size="2Gi", storageClass=storage_class)
+    assert set(hub.downloads.values()) == {2}
+    assert stack.get("persistentvolumeclaim", "shop-cache")["metadata"]["uid"] == claim
+
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    stack.assert_nothing_left()
+    shutil.rmtree(stack.folder / "made-by-the-kubelet")

@@ -311,6 +311,19 @@ class FaultToleranceArgs(TypedDict, total=False):
     """Keep the cluster's state on a volume of the head. Needs Ray 2.60."""
 
 
+class CacheArgs(TypedDict, total=False):
+    size: Input[str | int]
+    """Make the claim `<name>-cache`, of this size. It can grow if its StorageClass allows that."""
+    storage_class: Input[str]
+    """With `size`: the claim's StorageClass. By default the cluster's."""
+    access_mode: Input[Literal["ReadWriteMany", "ReadWriteOnce"]]
+    """With `size`: the claim's access mode. `ReadWriteOnce` holds only while all pods are on one node."""
+    claim: Input[str]
+    """In place of `size`: a PersistentVolumeClaim of yours."""
+    host_path: Input[str]
+    """In place of `size`: a folder of each node."""
+
+
 class AuthArgs(TypedDict, total=False):
     enabled: Input[bool]
     """Ray's token auth. By default on where Ray has it, from 2.52. `true` refuses an older one."""
@@ -385,6 +398,10 @@ class RayServiceArgs(TypedDict, total=False):
     """When an unhealthy generation is replaced."""
     fault_tolerance: Input[FaultToleranceArgs]
     """Lets workers serve through the loss of the head."""
+    cache: Input[CacheArgs]
+    """A volume at `/cache` in every pod, which outlasts generations and holds Hugging Face's and vLLM's caches."""
+    tls: Input[bool]
+    """Mutual TLS between Ray's nodes and the autoscaler, with an authority of each generation's own."""
     auth: Input[AuthArgs]
     """Access to Ray's dashboard and inner ports."""
     dashboard: Input[DashboardArgs]

@@ -1,4 +1,4 @@
-"""The shared objects, which outlive generations: Services, Ingresses, the route, the record, monitoring and the cache."""
+"""The shared objects, which outlive generations: Services, Ingresses, the route, the record, monitoring, the cache."""
 
 from rayservice.model.fields import Document
 from rayservice.model.ingress import first_host, has_certificate, hosts_of, paths_of, tls_of

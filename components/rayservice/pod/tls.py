@@ -58,7 +58,9 @@ def issue(seed: str, hosts: Iterable[str]) -> tuple[str, str, str]:
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     authority = _signed(authority_key, authority_key)
     certificate = _signed(key, authority_key, x509.SubjectAlternativeName(names), x509.ExtendedKeyUsage(uses))
-    plain = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    plain = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
     return authority, certificate, plain.decode()
 
 

@@ -29,7 +29,9 @@ def cluster(replicas, with_proxy, workers="abcde", starting=()):
         }
         for pods in (*replicas, *starting)
     ]
-    listed = [{"replica_id": pods, "state": "STARTING" if pods in starting else "RUNNING"} for pods in (*replicas, *starting)]
+    listed = [
+        {"replica_id": pods, "state": "STARTING" if pods in starting else "RUNNING"} for pods in (*replicas, *starting)
+    ]
     model = {"status": "HEALTHY", "target_num_replicas": len(listed), "replicas": listed}
     reply = {
         "applications": {"llm": {"status": "RUNNING", "deployments": {"Model": model}}},
@@ -50,13 +52,16 @@ def cluster(replicas, with_proxy, workers="abcde", starting=()):
 )
 def test_the_budget_lets_one_pod_of_all_replicas_go(replicas, with_proxy, kept, is_warned):
     budgets, warned = {}, []
-    run = SimpleNamespace(writer=SimpleNamespace(set_budget=budgets.__setitem__), progress=SimpleNamespace(warn=warned.append))
+    run = SimpleNamespace(
+        writer=SimpleNamespace(set_budget=budgets.__setitem__), progress=SimpleNamespace(warn=warned.append)
+    )
     set_budget(run, "shop-a", cluster(replicas, with_proxy), {"headgroup": 1, "gpu": 5})
     assert (budgets, bool(warned)) == ({"shop-a": kept}, is_warned)
 
 
 @pytest.mark.parametrize(
-    ("replicas", "strategy", "fewest"), [(3, "PACK", 2), (3, "STRICT_PACK", 3), (1, "STRICT_SPREAD", 2), (1, "SPREAD", 1)]
+    ("replicas", "strategy", "fewest"),
+    [(3, "PACK", 2), (3, "STRICT_PACK", 3), (1, "STRICT_SPREAD", 2), (1, "SPREAD", 1)],
 )
 def test_the_fewest_nodes_of_three_gpus(replicas, strategy, fewest):
     (item,) = in_bundles(replicas, *HALVES)
@@ -110,8 +115,12 @@ def test_at_each_rolling_step_the_replicas_of_both_sides_fit_their_pods(surge, s
 def test_before_a_scale_in_only_the_pods_of_shards_are_made_costly():
     costs, snapshot = {}, cluster(["ab"], "abcd")
     before = {"a": "1000", "c": "1000", "d": "-2147483647"}
-    snapshot = replace(snapshot, pods=tuple(replace(pod, deletion_cost=before.get(pod.name, "")) for pod in snapshot.pods))
+    snapshot = replace(
+        snapshot, pods=tuple(replace(pod, deletion_cost=before.get(pod.name, "")) for pod in snapshot.pods)
+    )
     writer = SimpleNamespace(set_deletion_cost=lambda pod, cost: costs.update({pod.name: cost}))
     run = SimpleNamespace(writer=writer, now=float, sleep=float, observe=lambda _: snapshot, pods=lambda _: [])
-    scale_in.wait_for_scale_in(run, SimpleNamespace(settings=SimpleNamespace(drain_timeout=9)), "shop-a", pods_only=True)
+    scale_in.wait_for_scale_in(
+        run, SimpleNamespace(settings=SimpleNamespace(drain_timeout=9)), "shop-a", pods_only=True
+    )
     assert costs == {"b": "1000", "c": None}

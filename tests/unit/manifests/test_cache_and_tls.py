@@ -32,7 +32,10 @@ def test_every_node_mounts_the_cache(role, cache, source):
     (mount,) = [item for item in container["volumeMounts"] if item["mountPath"] == "/cache"]
     assert {"name": mount["name"], **source} in spec["volumes"]
     variables = by_name(container["env"])
-    assert [variables[name]["value"] for name in ("HF_HOME", "VLLM_CACHE_ROOT")] == ["/cache/huggingface", "/cache/vllm"]
+    assert [variables[name]["value"] for name in ("HF_HOME", "VLLM_CACHE_ROOT")] == [
+        "/cache/huggingface",
+        "/cache/vllm",
+    ]
     assert spec["securityContext"] == {"fsGroup": 100, "fsGroupChangePolicy": "OnRootMismatch"}
     assert ("initContainers" in spec) == ("hostPath" in cache)
     assert ("cache" in shared_objects(place(cache=cache))) == ("size" in cache)
@@ -102,8 +105,13 @@ def test_a_rollback_keeps_the_claims_size():
         ({"cache": {"size": 200}}, "a bare number is bytes"),
         *(({"cache": {"hostPath": path}}, "expected the absolute path") for path in ("/", "models", "/a/..", "/a\n")),
         (
-            {"cache": {"claim": "a"}, "template": ray(
-                volumeMounts=[{"name": "v", "mountPath": "/cache/"}], pod={"volumes": [{"name": "v", "emptyDir": {}}]})},
+            {
+                "cache": {"claim": "a"},
+                "template": ray(
+                    volumeMounts=[{"name": "v", "mountPath": "/cache/"}],
+                    pod={"volumes": [{"name": "v", "emptyDir": {}}]},
+                ),
+            },
             "cache is mounted at /cache",
         ),
         ({"tls": True, "head": {"env": {"RAY_USE_TLS": "0"}}}, "tls: true sets this variable"),
