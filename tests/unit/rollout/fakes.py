@@ -60,11 +60,14 @@ class FakeCluster:
                 requests={"cpu": Decimal(CPUS)},
                 bounds=item.bounds,
                 labels=dict(item.labels),
+                pulling={"containers": [{"image": item.image}]},
             )
             for item in self._read().deployments()
         ]
 
     def pods(self, selector):
+        if names.PULLER_LABEL in selector:
+            return [_pod(pod) for pod in self._read().pulling_pods() if pod.matches(selector)]
         return [_pod(pod) for pod in self._read().pods.values() if pod.matches(selector)]
 
     def pods_and_evictions(self, selector):
@@ -121,12 +124,19 @@ class FakeCluster:
     def label(self, item, labels):
         self._write("label", item, lambda pod: pod.labels.update(labels))
 
+    def create(self, manifest):
+        self._process.call()
+        if ("Deployment", manifest["metadata"]["name"]) in self._world.objects:
+            raise Conflict("it already exists")
+        self._process.write("create puller", lambda: self._world.add_puller(manifest))
+
     def write_secret(self, secret, data):
         self._write("secret", secret, lambda found: found.data.update(data))
 
     def delete(self, item):
         def delete(found):
-            self._process.promise.check_stop(found.generation)
+            if found not in self._world.pullers():
+                self._process.promise.check_stop(found.generation)
             del self._world.objects[item.kind, item.name]
 
         self._write(f"delete {item.key}", item, delete)
@@ -335,6 +345,7 @@ def _pod(pod):
         ready=pod.ready,
         terminating=pod.terminating,
         version=str(pod.version),
+        node=f"node-of-{pod.name}" if scheduled else "",
         scheduler_message="" if scheduled else "0/3 nodes are available: 3 Insufficient nvidia.com/gpu",
         containers=(_STUCK.get(pod.flaw) or seen.Container("ray", running=pod.running),) if scheduled else (),
     )

@@ -136,6 +136,7 @@ class World:
         """The names of those that fail a check."""
         self.can_forward = self.keeps_baseline = True
         self.shutdown_seconds = 0
+        self.pull_seconds, self.puller_image = _START, "good"
         self.unseen_ports = ()
         self.ray = (2, 61)
         self.archive = FakeArchive()
@@ -164,6 +165,20 @@ class World:
 
     def pods_of(self, generation):
         return [pod for pod in self.pods.values() if pod.generation == generation]
+
+    def pullers(self):
+        return [item for item in self.objects.values() if "pulled_at" in item.data]
+
+    def pulling_pods(self):
+        """Of an image's flaws, they meet only that it cannot be pulled."""
+        found = []
+        for item in self.pullers():
+            image = item.image if item.image.startswith("image/") else self.puller_image
+            running = image == "good" and self.now >= item.data["pulled_at"]
+            found += (
+                SimulatedPod(f"{item.name}-{n}", "", item.selector, image, 0, running) for n in range(item.replicas)
+            )
+        return found
 
     def head(self, generation):
         return next((pod for pod in self.nodes(generation) if pod.group == HEAD_GROUP), None)
@@ -196,6 +211,14 @@ class World:
         self._serial += 1
         return self._serial
 
+    def add_puller(self, manifest):
+        metadata, spec = manifest["metadata"], manifest["spec"]
+        item = Object("Deployment", metadata["name"], f"uid-{self.serial()}", metadata["labels"], None)
+        item.selector, item.replicas = spec["selector"]["matchLabels"], spec["replicas"]
+        item.image = spec["template"]["spec"]["containers"][0]["image"]
+        item.data = {"pulled_at": self.now + self.pull_seconds, "owner": metadata["ownerReferences"][0]["name"]}
+        self.objects["Deployment", item.name] = item
+
     def lose_head(self, generation):
         """The pod is gone at once, and the proxies on the workers fail with it."""
         if head := self.head(generation):
@@ -213,6 +236,9 @@ class World:
 
     def reconcile(self):
         """What Kubernetes' controllers do at once. Returns the pods that it has told to stop."""
+        for item in self.pullers():
+            if ("Secret", item.data["owner"]) not in self.objects:
+                del self.objects["Deployment", item.name]
         wanted = {(item.generation, item.labels[names.GROUP_LABEL]): item for item in self.deployments()}
         groups = {key: [] for key in wanted}
         for pod in self.pods.values():
