@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
-from . import memory, noop, poll, preview, swap, throughput, update
+from . import hop, memory, noop, poll, preview, swap, throughput, update
 from .table import HEADER, Row
 from .workbench import Workbench
 
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Workbench], Iterator[Row]]] = {
     "update": update.measure,
     "noop": noop.measure,
     "throughput": throughput.measure,
+    "hop": hop.measure,
     "memory": memory.measure,
     "swap": swap.measure,
 }

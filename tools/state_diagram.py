@@ -19,6 +19,8 @@ def _lines() -> list[str]:
         for phase in (*route.forward, *route.back):
             done, failed = (next_phase(strategy, phase, failed) for failed in (False, True))
             arrows[phase, done, False].append(strategy)
+            if done == Phase.CANARY:  # An update with no steps passes it by.
+                arrows[phase, next_phase(strategy, done, False), False].append(strategy)
             if failed != done:
                 arrows[phase, failed, True].append(strategy)
     lines = ["stateDiagram-v2", "    [*] --> settled"]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import httpx
 import yaml
 
+from testbed.layout import host_port
 from testbed.prometheus import PROMETHEUS, PROMTOOL
 from tests.stack.harness import wait_for
 
@@ -47,8 +48,8 @@ def _scrape_config(stack, monitor, index, endpoint):
 
 
 class Prometheus:
-    def __init__(self, stack, port):
-        self._stack, self._port = stack, port
+    def __init__(self, stack, address):
+        self._stack, self.url = stack, f"http://{address}"
         self.config, self.rules = stack.folder / "prometheus.yaml", stack.folder / "rules.yaml"
 
     def write_config(self):
@@ -68,7 +69,7 @@ class Prometheus:
         return self._stack.command(str(PROMTOOL), *map(str, arguments)).finish().output
 
     def request(self, method, path, **query):
-        return httpx.request(method, f"http://127.0.0.1:{self._port}{path}", params=query, trust_env=False, timeout=30)
+        return httpx.request(method, f"{self.url}{path}", params=query, trust_env=False, timeout=30)
 
     def query(self, expression):
         """Returns each series' labels and value."""
@@ -81,13 +82,13 @@ class Prometheus:
 
 
 @contextmanager
-def prometheus_for(stack):
+def prometheus_for(stack, host="127.0.0.1"):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    prometheus = Prometheus(stack, port)
+        address = host_port(host, free.getsockname()[1])
+    prometheus = Prometheus(stack, address)
     prometheus.write_config()
     flags = (f"--config.file={prometheus.config}", f"--storage.tsdb.path={stack.folder / 'tsdb'}")
-    server = stack.command(str(PROMETHEUS), *flags, f"--web.listen-address=127.0.0.1:{port}")
+    server = stack.command(str(PROMETHEUS), *flags, f"--web.listen-address={address}")
     try:
         server.wait_for_line("Server is ready", timeout=60)
         wait_for(lambda: prometheus.query("up"), "Prometheus to find the pods", 60)

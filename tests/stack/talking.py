@@ -33,8 +33,10 @@ def chat(address, greeting):
 class Channel:
     """One for its whole life. It does not even retry a call that never left the client."""
 
-    def __init__(self, address):
-        self._channel = grpc.insecure_channel(address, [("grpc.enable_retries", 0), ("grpc.enable_http_proxy", 0)])
+    def __init__(self, address, is_shared=True):
+        """Left to itself, gRPC gives all channels to one address the same connection."""
+        options = {"enable_retries": 0, "enable_http_proxy": 0, "use_local_subchannel_pool": int(not is_shared)}
+        self._channel = grpc.insecure_channel(address, [(f"grpc.{key}", value) for key, value in options.items()])
         coding = (StringValue.SerializeToString, StringValue.FromString)
         self._ask = self._channel.unary_unary("/ray.serve.UserDefinedService/Method1", *coding)
         self._follow = self._channel.unary_stream("/ray.serve.UserDefinedService/Streaming", *coding)

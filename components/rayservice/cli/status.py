@@ -12,7 +12,9 @@ from .report import show
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_service_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="as the stack output has it; with --watch, one line each")
+    parser.add_argument(
+        "--json", action="store_true", help="as the stack output, plus counts; with --watch, one line each"
+    )
     parser.add_argument("--watch", action="store_true", help="show it again whenever it changes, until Ctrl-C")
     parser.add_argument("--interval", type=interval, default=2.0, help="between the looks of --watch (default: 2s)")
 
@@ -27,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     while True:
         try:
             cluster = cluster or connect(arguments)
-            status = read_status(cluster)
+            status = read_status(cluster, with_counts=True)
         except (ClusterError, NoSuchService) as error:
             code = NO_SUCH_SERVICE if isinstance(error, NoSuchService) else UNREACHABLE
             text, stream = f"rayservice: {error}", sys.stderr

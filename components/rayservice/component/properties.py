@@ -47,7 +47,7 @@ class Properties:
         plan = json.dumps(found.plan.model_dump(mode="json", by_alias=True), sort_keys=True)
         told = {name: release.model_dump(mode="json", by_alias=True) for name, release in releases.items()}
         paths = [path for release in service.releases for path in release.secrets]
-        is_secret = any(path[0] in ("serve", "rollout") or "replicas" in path[-2:] for path in paths)
+        is_secret = any(path[0] in ("serve", "rollout", "traffic") or "replicas" in path[-2:] for path in paths)
         # The update draws another key than its preview did, and so gets other hashes.
         is_keyed = any(release.secrets or release.spec.roll_on for release in service.releases)
         has_unknowns |= is_keyed and found.is_key_new and pulumi.runtime.is_dry_run()

@@ -23,6 +23,7 @@ from .layers import Layer, layer_of, merge_layers, written_layer
 from .schema.config import ROOT, config_walk
 from .standby import as_standby, standby_layers
 from .validate import problems_of
+from .validate.canary import traffic_problems
 from .validate.serve import serve_problems
 
 _PUBLIC_KEYS = {"name", "namespace", "labels", "serviceAccount"}
@@ -51,6 +52,7 @@ def load_layers(name: str, layers: Sequence[Layer], folder: Path, *, is_pinned: 
         problems += more
         standby = _load(name, standby_own, folder, problems, is_pinned)
         service = replace(service, standby=as_standby(standby, service))
+    problems += (layer_of(problem.path, own).place(problem) for problem in traffic_problems(service))
     if has_errors(problems):
         raise ConfigError(problems)
     return replace(service, warnings=tuple(dict.fromkeys(problems)))

@@ -5,7 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from rayservice.pod import protocol
-from rayservice.state.observations import Report, Routes, Window
+from rayservice.state.observations import Latencies, Report, Routes, Window
+
+from .statistics import binomial_test
 
 MIN_FAILURES = 3
 """So that one stray failure on a quiet service rolls nothing back."""
@@ -18,6 +20,7 @@ _ENOUGH_REQUESTS = 20
 _LISTED = 10
 
 _UNANSWERED = "unanswered"
+_LOST = "forwarded requests"
 _RELATIVE = (protocol.GAVE_UP, protocol.ABANDONED, protocol.DROPPED)
 _WORDS = {
     protocol.SERVER_ERROR: "answered 5xx",
@@ -40,11 +43,14 @@ def baseline_of(reports: Iterable[Report | None]) -> Window | None:
     windows = [report.recent for report in reports if report and report.recent and report.recent.seconds]
     longest: dict[str, float] = {}
     routes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    latencies: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for window in windows:
+        for route, counts in window.latencies.items():
+            latencies[route].update(counts)
         longest |= {route: max(seconds, longest.get(route, 0)) for route, seconds in window.longest.items()}
         for route in {*window.routes, *window.longest}:
             routes[route].update(window.routes.get(route, {}))
-    return Window(max(window.seconds for window in windows), routes, longest) if routes else None
+    return Window(max(window.seconds for window in windows), routes, longest, latencies) if routes else None
 
 
 class Observed:
@@ -53,6 +59,8 @@ class Observed:
     def __init__(self) -> None:
         self._previous: dict[str, Report] = {}
         self._routes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._latencies: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self._slowest_poll: Latencies = {}
         self._waiting: list[tuple[str, float, int]] = []
         self._seconds = self._last_success = 0.0
 
@@ -60,15 +68,34 @@ class Observed:
         """Takes one poll, made after watching for that long."""
         successes, self._seconds = self._successes, seconds
         given = {pod: report for pod, report in reports.items() if report}
+        latencies: defaultdict[str, Counter[int]] = defaultdict(Counter)
         for pod, report in given.items():
             previous = self._previous.get(pod, report)
-            before = {} if report.answered < previous.answered else _routes_of(previous)  # It has restarted.
+            previous = Report() if report.answered < previous.answered else previous  # It has restarted.
             for route, counts in _routes_of(report).items():
-                self._routes[route] += Counter(counts) - Counter(before.get(route, {}))
+                self._routes[route] += Counter(counts) - Counter(_routes_of(previous).get(route, {}))
+            for route, buckets in report.latencies.items():
+                latencies[route] += Counter(buckets) - Counter(previous.latencies.get(route, {}))
+        for route, added in latencies.items():
+            self._latencies[route] += added
+        self._slowest_poll = max(self._slowest_poll, latencies, key=_slowest)
         self._previous |= given
         self._waiting = [item for report in given.values() for item in report.waiting]
         if self._successes > successes:
             self._last_success = seconds
+
+    def add_lost(self, count: int) -> None:
+        """Takes requests that another generation forwarded, and that got no answer at all."""
+        if count:
+            self._routes[_LOST].update({protocol.REQUESTS: count, protocol.SERVER_ERROR: count})
+
+    def window(self, without_slowest_poll: bool = False) -> Window:
+        """One stall or cold start delays many requests at once, and is still only one event. So it can be left out."""
+        latencies = dict(self._latencies)
+        for route, buckets in self._slowest_poll.items() if without_slowest_poll else ():
+            if 2 * sum(buckets.values()) < latencies[route].total():
+                latencies[route] = latencies[route] - Counter(buckets)
+        return Window(self._seconds, self._routes, {}, latencies)
 
     @property
     def requests(self) -> int:
@@ -97,12 +124,13 @@ class Observed:
                 found[route, _UNANSWERED] += count
         return +found
 
-    def verdict(self, baseline: Window | None, max_error_rate: float) -> str | None:
-        """Returns why the release fails, if it does."""
+    def verdict(self, baseline: Window | None, max_error_rate: float, level: float | None = None) -> str | None:
+        """Returns why the release fails, if it does. With a significance level, a rate must also pass a test."""
         found = self.failures(baseline)
         unanswered = sum(count for (_, kind), count in found.items() if kind == _UNANSWERED)
         failed, requests = found.total(), max(found.total(), self.requests + unanswered)
-        if failed >= MIN_FAILURES and failed > max_error_rate * requests:
+        is_above = failed >= MIN_FAILURES and failed > max_error_rate * requests
+        if is_above and (level is None or binomial_test(failed, requests, max_error_rate) < level):
             headline = f"{failed} of {requests} requests failed; rollout.maxErrorRate is {max_error_rate:g}"
         elif unanswered >= MIN_FAILURES and self._seconds - self._last_success >= MIN_SILENCE and max_error_rate < 1:
             # Clients that wait for their answer send nothing more, so their failures never reach the rate.
@@ -132,6 +160,10 @@ def _patience(route: str, baseline: Window | None) -> float:
     is_well_known = baseline.routes[route].get(protocol.REQUESTS, 0) >= _ENOUGH_REQUESTS
     longest = baseline.longest.get(route, 0) if is_well_known else max(baseline.longest.values(), default=0)
     return max(MIN_SILENCE, _SILENCE_FACTOR * longest)
+
+
+def _slowest(latencies: Latencies) -> int:
+    return max((bucket for buckets in latencies.values() for bucket in buckets), default=-1)
 
 
 def _routes_of(report: Report) -> Routes:

@@ -75,7 +75,7 @@ def _is_contradicted(record: Record, stored: Record, live: Live) -> bool:
         started = {name for name, entry in stored.generations.items() if entry.stage != Stage.NEW}
         return not {*live.serving, *baked} <= started
     may_serve = {record.stable}
-    if record.phase in (*SHARING_PHASES, *LEAVING_PHASES):
+    if record.phase in (*SHARING_PHASES, *LEAVING_PHASES) and record.phase != Phase.CANARY:
         may_serve.add(record.candidate)
     if record.phase in SHARING_PHASES and record.candidate in baked:
         return True  # The update has ended since.

@@ -14,6 +14,7 @@ from rayservice.model.errors import RayServiceError
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.pod import protocol
 from rayservice.state import names
+from rayservice.state.canary import Skip
 from rayservice.state.generation import Runtime
 from rayservice.state.identity import identity_of
 from rayservice.state.live import Live
@@ -23,6 +24,7 @@ from rayservice.state.record import Record, Strategy
 
 from .choice import Chooser, new_name
 from .recovery import overdue_for_recovery
+from .splits import needs_split, why_stable_cannot_split
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class PlanResult:
     has_downtime: bool = False
     replaces_format_1: bool = False
     """The generation that will be replaced was deployed by a release whose updates behaved otherwise."""
+    cannot_split: Skip | None = None
+    """Why the stable generation cannot hand requests to the canary or the standby that the plan has."""
     is_key_new: bool = False
     """No Secret holds `hash_key` yet, so the next run will draw another."""
     record: Record = field(default_factory=Record)
@@ -93,10 +97,17 @@ def make_plan(
         recovery=chooser.is_recovery,
         has_downtime=replaces and plan.settings.strategy == Strategy.RECREATE and not plan.suspend,
         replaces_format_1=replaces and _is_of_format_1(cluster, record.active or ""),
+        cannot_split=_cannot_split(cluster, ray, record, live, plan),
         record=record,
         live=live,
         references=chooser.references,
     )
+
+
+def _cannot_split(cluster: KubeClient, ray: RayClient, record: Record, live: Live, plan: Plan) -> Skip | None:
+    if not (record.stable and needs_split(record, plan)):
+        return None
+    return Skip.TOO_OLD if _is_of_format_1(cluster, record.stable) else why_stable_cannot_split(ray, record, live, plan)
 
 
 def _is_of_format_1(cluster: KubeClient, generation: str) -> bool:

@@ -14,6 +14,7 @@ from rayservice.state.resources import format_amount
 from .peak import extra_at_peak
 from .planner import PlanResult
 from .review import Review
+from .splits import canary_lines, traffic_lines
 
 _UNITS = {"cpu": "CPU", "memory": "memory", "gpu": "GPU", TPU: "TPU"}
 _MOVES_CLIENTS = ("service.name:", "service.port:")
@@ -36,7 +37,8 @@ def summary(service: ResolvedSpec, found: PlanResult, review: Review, is_as_depl
         action = "reconcile" if review.drift else action
     sections = {
         "Pinned": [_pin(review)] if review.pinned else [],
-        "Standby": [standby] if standby else [],
+        "Standby": [*filter(None, [standby]), *traffic_lines(found.record, plan, found.cannot_split)],
+        "Canary": list(canary_lines(found.record, plan, strategy, found.cannot_split)),
         "Why": reasons,
         "Drift": list(review.drift),
         "Unknown": [] if is_known else ["some values are not known yet, and are taken to change"],
@@ -97,7 +99,7 @@ def _standby(found: PlanResult) -> str | None:
     entry = record.generations.get(plan.generation)
     if entry is None or entry.stage != Stage.GATED:
         replaced = f" replaces {record.standby}" if record.standby not in (None, found.plan.generation) else ""
-        return f"new generation {plan.generation}{replaced}, with no traffic"
+        return f"new generation {plan.generation}{replaced}, with {'a part of the' if plan.traffic else 'no'} traffic"
     if record.standby != plan.generation:
         return f"{plan.generation} keeps running, as the standby"
     return None if all(getattr(entry, key) == value for key, value in plan.passed.items()) else "is resized in place"

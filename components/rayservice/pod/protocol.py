@@ -27,7 +27,7 @@ buckets of `latency.py`. `canSplit` says whether the pod can follow an order to 
 kind of order so far. A request that a split has handed over is in flight here, and in no other count:
 
     {"latencies": {"/chat": {"97": 120}}, "canSplit": true,
-     "splits": {"step": {"generation": NAME, "isOn": true, "counts": {"requests": 12, "lost": 1}}}}
+     "splits": {"step": {"generation": NAME, "isOn": true, "weight": 0.1, "counts": {"requests": 12, "lost": 1}}}}
 
 `ray` is the version of the image's Ray. `lacksAuth` is true if the pod has a token, and its Ray has no token auth.
 Earlier agents report neither.

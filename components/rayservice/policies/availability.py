@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from rayservice.model.canary import ratio
 from rayservice.model.fields import Document
 from rayservice.model.groups import Group
 from rayservice.model.serve import application_name
 from rayservice.model.units import format_duration, parse_duration
 from rayservice.model.unknown import UNKNOWN_SERVE
 
-from .rule import Rule, Settings, Subject, names
+from .rule import REQUIRED, Rule, Settings, Subject, names, switch
 
 
 def _offers_cpu(group: Group) -> bool:
@@ -58,6 +59,20 @@ def _reversible(subject: Subject, _: Settings) -> Iterator[str]:
         yield "rollout.strategy is recreate"
 
 
+def _gradual(subject: Subject, settings: Settings) -> Iterator[str]:
+    rollout = subject.service.spec.rollout
+    if not rollout.canary:
+        yield "rollout.canary has no step"
+    elif ratio(rollout.canary[0].weight) > ratio(settings["maxFirstWeight"]):
+        yield f"the first step's weight is {rollout.canary[0].weight}, and the maximum is {settings['maxFirstWeight']}"
+    if rollout.canary and (rollout.strategy == "recreate" or rollout.serve_updates == "in-place"):
+        yield "recreate and in-place updates skip rollout.canary"
+    if not (rollout.analysis and (rollout.analysis.latency or rollout.analysis.queries)):
+        yield "rollout.analysis has neither latency nor queries"
+    elif 0 in (rollout.analysis.min_requests, *(step.min_requests for step in rollout.canary)):
+        yield "minRequests is 0, so a step passes with no traffic"
+
+
 RULES = (
     Rule(
         "redundant-replicas",
@@ -99,5 +114,21 @@ RULES = (
         "Remove rollout.serveUpdates and rollout.strategy.",
         "high",
         _reversible,
+    ),
+    Rule(
+        "canary-and-analysis",
+        "Without a canary, a release that passes the gate gets all of the traffic at once.",
+        "Add steps to rollout.canary, and latency or queries to rollout.analysis.",
+        "high",
+        _gradual,
+        {
+            REQUIRED: switch("Whether the rule is on. A stack's own file turns it on by naming it."),
+            "maxFirstWeight": {
+                "type": "string",
+                "pattern": r"^[0-9]+(\.[0-9]+)?%$",
+                "default": "50%",
+                "description": "The highest weight of the first step.",
+            },
+        },
     ),
 )

@@ -19,7 +19,7 @@ from pulumi_policy import policy as sdk
 from rayservice.state.names import COMPONENT_TYPE
 
 from . import RULES
-from .rule import Rule
+from .rule import REQUIRED, Rule
 
 _STRICTEST = "prod"
 
@@ -59,7 +59,8 @@ def settings_for(stack: str, folder: Path) -> dict[str, dict[str, Any]]:
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
     shared = {"enforcementLevel": EnforcementLevel.MANDATORY, **given.get("all", {})}
-    return {rule.name: {**shared, **given.get(rule.name, {})} for rule in RULES}
+    named = {rule.name: {REQUIRED: True} for rule in RULES if rule.is_opt_in and rule.name in given}
+    return {rule.name: {**shared, **named.get(rule.name, {}), **given.get(rule.name, {})} for rule in RULES}
 
 
 def _entry(name: str, given: Any) -> dict[str, Any]:

@@ -15,6 +15,12 @@ from rayservice.model.spec import ServiceSpec
 
 Settings = Mapping[str, Any]
 
+REQUIRED = "required"
+"""A rule with this setting is off until a settings file names it, so that adding the rule fails no stack.
+
+A level cannot say that: Pulumi gives every rule the level of `all` in a `--policy-pack-config` file.
+"""
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -59,9 +65,15 @@ class Rule:
     settings: dict[str, Document] = field(default_factory=dict)
     """The JSON Schema of each setting."""
 
+    @property
+    def is_opt_in(self) -> bool:
+        return REQUIRED in self.settings
+
     def violations(self, inputs: Mapping[str, Any], given: Settings) -> list[str]:
         defaults = {name: schema.get("default") for name, schema in self.settings.items()}
         subject, settings = Subject(inputs), {**defaults, **given}
+        if self.is_opt_in and not settings[REQUIRED]:
+            return []
         found = list(dict.fromkeys(self.check(subject, settings)))
         of_standby = dict.fromkeys(self.check(subject.standby, settings)) if subject.standby else ()
         return [*found, *(f"standby: {text}" for text in of_standby if text not in found)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rayservice.health import drift
 from rayservice.model.errors import RayServiceError
 from rayservice.state import names
+from rayservice.state.canary import steps_of
 from rayservice.state.generation import Stage
 from rayservice.state.history import Release
 from rayservice.state.plan import Plan
@@ -20,6 +21,7 @@ from .run import Run
 from .steps import selectors
 from .steps.drain import retire_others
 from .steps.restore import try_to_restore
+from .steps.splits import give_standby_traffic, warn_if_not_split
 
 _RECOVERIES_FORGOTTEN_AFTER = 24 * 3600
 
@@ -66,6 +68,9 @@ def _converge(run: Run, request: Request) -> Outcome:
         _tidy(run, plan)
     if plan.standby:
         selectors.set_standby_selector(run, run.record.standby)
+        if run.record.stable:
+            give_standby_traffic(run, plan, run.record.stable)
+            warn_if_not_split(run, run.record.stable)
     collect_garbage(run)
     return Outcome()
 
@@ -92,7 +97,12 @@ def _release(run: Run, request: Request) -> Record | None:
         count = 1 if now - before.last > _RECOVERIES_FORGOTTEN_AFTER else before.count + 1
         record = record.but(recoveries=Recoveries(count=count, last=now))
         run.announce("Recovering", f"{record.stable}: unhealthy for too long; replacing it", warning=True)
-    return machine.begun(record, Update(strategy=_strategy(run, plan), revision=_next_revision(run)), plan.generation)
+    strategy = _strategy(run, plan)
+    first_step = 0 if steps_of(record, plan, strategy) else None
+    if plan.settings.canary and record.adopted_selector:
+        run.progress.warn("The adopted Service's pods cannot forward requests, so rollout.canary is skipped.")
+    update = Update(strategy=strategy, revision=_next_revision(run), canary_step=first_step)
+    return machine.begun(record, update, plan.generation)
 
 
 def _adjust(run: Run, request: Request) -> Record | None:
@@ -133,6 +143,8 @@ def _tidy(run: Run, plan: Plan) -> None:
     """Points the Services at the stable generation, stops those with no role, and restores the stable one's size."""
     if run.record.standby not in (None, plan.generation, plan.standby_generation):
         run.writer.save(run.record.but(standby=None))
+    if run.record.stable:
+        give_standby_traffic(run, plan, run.record.stable)
     if not _adopted_selector(run, plan):
         try:
             selectors.set_selector(run, plan, run.record.stable)

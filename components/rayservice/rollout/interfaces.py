@@ -9,7 +9,18 @@ from rayservice.model.fields import Document
 from rayservice.model.spec import Check
 from rayservice.state.history import ArchiveReader
 from rayservice.state.live import Live
-from rayservice.state.observations import Answer, Endpoint, Eviction, LiveGroup, LiveObject, Pod, RayNode, Report, Serve
+from rayservice.state.observations import (
+    Answer,
+    Endpoint,
+    Eviction,
+    LiveGroup,
+    LiveObject,
+    Pod,
+    RayNode,
+    Reading,
+    Report,
+    Serve,
+)
 from rayservice.state.record import Record
 
 
@@ -91,6 +102,7 @@ class RayReader(Protocol):
     def nodes(self, head: Pod) -> tuple[RayNode, ...]: ...
     def tell(self, pods: Sequence[Pod], action: Literal["report"]) -> dict[str, Report | None]: ...
     def check(self, pod: Pod, check: Check) -> Answer: ...
+    def query(self, pod: Pod, url: str, expression: str, headers: Mapping[str, str]) -> Reading: ...
     def logs(self, generation: str, seconds: float) -> Future[list[LogEvent]]:
         """Starts to read what the pods have logged in the last seconds, and returns at once."""
 

@@ -13,6 +13,7 @@ from rayservice.state.history import (
     EVIDENCE,
     INDEX,
     Attempt,
+    Comparison,
     Evidence,
     History,
     Release,
@@ -113,6 +114,13 @@ class Journal:
         """Notes how many requests the release has had in the bake so far."""
         if self._unfinished:
             self._change(requests=requests, failed_requests=failed)
+
+    def compare(self, comparison: Comparison) -> None:
+        """Notes the figures of the phase or step so far."""
+        if attempt := self._unfinished:
+            earlier = attempt.comparisons
+            is_same = earlier and (earlier[-1].phase, earlier[-1].weight) == (comparison.phase, comparison.weight)
+            self._change(comparisons=(*(earlier[:-1] if is_same else earlier), comparison))
 
     def attach(self, evidence: Document) -> None:
         """Keeps evidence of why the attempt failed. It must hold no secret."""

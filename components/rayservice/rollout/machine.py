@@ -19,7 +19,7 @@ from rayservice.state.record import SHARING_PHASES, Failure, Phase, Record, Stra
 from .errors import ReleaseFailed, RolloutError
 from .outcome import Outcome, announce_failure
 from .run import Run
-from .steps import bake, drain, gate, switch
+from .steps import bake, canary, drain, gate, switch
 from .steps.evidence import Evidence
 from .steps.roles import publish_roles
 from .strategies import in_place, recreate, rolling, standby, suspend
@@ -27,6 +27,7 @@ from .strategies import in_place, recreate, rolling, standby, suspend
 STEPS: dict[Phase, Callable[[Run, Plan], None]] = {
     Phase.RECREATING: recreate.make_room,
     Phase.GATING: gate.gate_candidate,
+    Phase.CANARY: canary.take_steps,
     Phase.ROLLING: rolling.roll_forward,
     Phase.SWITCHING: switch.switch_to_candidate,
     Phase.BAKING: bake.bake_candidate,
@@ -49,12 +50,13 @@ class Route:
     end: Phase = Phase.SETTLED
 
 
+_PROVE = (Phase.GATING, Phase.CANARY)
 _TAKE_TRAFFIC = (Phase.SWITCHING, Phase.BAKING, Phase.DRAINING)
 _GIVE_BACK = (Phase.RETURNING, Phase.DISCARDING)
 
 ROUTES = {
-    Strategy.BLUE_GREEN: Route((Phase.GATING, *_TAKE_TRAFFIC), _GIVE_BACK),
-    Strategy.ROLLING: Route((Phase.GATING, Phase.ROLLING, *_TAKE_TRAFFIC), (Phase.ROLLING_BACK, *_GIVE_BACK)),
+    Strategy.BLUE_GREEN: Route((*_PROVE, *_TAKE_TRAFFIC), _GIVE_BACK),
+    Strategy.ROLLING: Route((*_PROVE, Phase.ROLLING, *_TAKE_TRAFFIC), (Phase.ROLLING_BACK, *_GIVE_BACK)),
     Strategy.RECREATE: Route((Phase.RECREATING, Phase.GATING, *_TAKE_TRAFFIC), (Phase.RESTARTING, *_GIVE_BACK)),
     Strategy.IN_PLACE: Route((Phase.ADJUSTING,), (Phase.REVERTING,)),
     Strategy.STANDBY: Route((Phase.WARMING,), (Phase.DISCARDING,)),
@@ -94,6 +96,7 @@ def drive(run: Run, record: Record) -> Outcome:
             if outcome.failure:
                 run.progress.warn(f"The update was going back, because: {outcome.failure}")
             raise
+        update = run.record.update or update
         candidate, advanced = run.record.candidate, _advanced(run.record, update, error.reason if error else None)
         if error and can_go_back(update.strategy, phase):
             evidence.collect(candidate or run.record.stable, error)
@@ -139,6 +142,8 @@ def resumed(record: Record, plan: Plan, is_serving: bool) -> Record:
 
 def _advanced(record: Record, update: Update, failure: Reason | None) -> Record:
     phase = next_phase(update.strategy, record.phase, failure is not None)
+    if phase == Phase.CANARY and update.canary_step is None:
+        phase = next_phase(update.strategy, phase, failed=False)
     if failure and can_go_back(update.strategy, record.phase):
         record = record.but(update=update.but(failure=Failure(phase=record.phase, reason=failure)))
     if phase == Phase.DRAINING and record.candidate:

@@ -14,6 +14,7 @@ from .run import Run
 _FAILURES = {
     Phase.RECREATING: ("GateFailed", "failed the gate"),
     Phase.GATING: ("GateFailed", "failed the gate"),
+    Phase.CANARY: ("CanaryFailed", "failed the canary"),
     Phase.ROLLING: ("StepFailed", "failed a step of the rolling update"),
     Phase.SWITCHING: ("BakeFailed", "failed the bake"),
     Phase.BAKING: ("BakeFailed", "failed the bake"),
@@ -68,6 +69,8 @@ def explain_interruption(record: Record) -> str:
     state = "Nothing that serves was stopped."
     if record.is_recreating:
         state = "The service is down, since it was being recreated."
+    elif record.phase == Phase.CANARY:
+        state = "The canary's weight goes back to 0 by itself."
     elif record.strategy == Strategy.ROLLING and record.phase in (Phase.ROLLING, Phase.ROLLING_BACK):
         state = "Two generations share the traffic, and a pod that replaces one of theirs gets none."
     return f"{state} The next `pulumi up`, with any config, goes on from here."

@@ -28,6 +28,8 @@ class Run:
         """When this run saw each generation leave the Service's endpoints."""
         self.is_forwarding: dict[str, bool] = {}
         """What each pod last answered to an order to forward."""
+        self.marks: dict[str, str] = {}
+        """By generation, the mark of a request that is forwarded to it."""
         self._watch: Callable[[], None] | None = None
         self._next_check = 0.0
         self._hidden: set[tuple[str, str | None]] = set()
@@ -59,11 +61,11 @@ class Run:
     @contextmanager
     def watching(self, watch: Callable[[], None] | None) -> Iterator[None]:
         """Runs `watch` during every wait, also while a pod keeps a port-forward waiting."""
-        self._watch = watch
+        before, self._watch = self._watch, watch
         try:
             yield
         finally:
-            self._watch = None
+            self._watch = before
 
     def pods(self, generation: str) -> list[Pod]:
         return self.cluster.pods({names.GENERATION_LABEL: generation})

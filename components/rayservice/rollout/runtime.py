@@ -17,9 +17,18 @@ def read_runtime(run: Run, generation: str) -> Runtime:
 
 def write_runtime(run: Run, generation: str, settings: Settings, serve: Document | None = None, **entry: Any) -> None:
     """Stores the drain's settings, and `serve` as the last good config. `entry` changes in the same write."""
-    record, before = run.record.with_generation(generation, **entry), read_runtime(run, generation)
     times = {key: getattr(settings, key) for key in ("min_drain", "drain_timeout", "stop_timeout")}
-    after = before.but(serve=serve or before.serve, **times)
+    _change(run, generation, {**times, **({"serve": serve} if serve else {})}, entry)
+
+
+def write_split(run: Run, generation: str, split: Document | None) -> None:
+    """Stores which requests the generation hands to the standby."""
+    _change(run, generation, {"split": split}, {"splits_to": split and split["generation"]})
+
+
+def _change(run: Run, generation: str, changes: Document, entry: Document) -> None:
+    record, before = run.record.with_generation(generation, **entry), read_runtime(run, generation)
+    after = before.but(**changes)
     if after == before:
         run.writer.save(record)
         return

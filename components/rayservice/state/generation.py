@@ -50,7 +50,11 @@ class Generation(Stored):
     pinned: Size | None = Field(None, alias="held")
     """Its full size while an update controls its sizing, so that a rollback can restore it."""
     step: str | None = "1"
-    """The fraction of `pinned` that a rolling update has given it. None after a migration from format 1."""
+    """The fraction of `pinned` that a rolling update or a canary has given it. None after a migration from format 1."""
+    has_served: bool = False
+    """It was the main release before it became the standby, so a swap back to it takes no canary steps."""
+    splits_to: str | None = None
+    """The standby to which its runtime has it hand requests."""
     is_migrated: bool = False
     """It comes from format 1, whose Secrets hold no entry."""
 
@@ -72,3 +76,5 @@ class Runtime(Stored):
     min_drain: float = 2
     drain_timeout: float = 600
     stop_timeout: float = 30
+    split: Document | None = None
+    """The order that `standby.traffic` gives, as `pod/protocol.py` describes it."""

@@ -86,10 +86,29 @@ class Span(Stored):
 
 
 class Split(Stored):
-    """From this time on, the serve Service gave each generation that fraction of new connections."""
+    """From this time on, the serve Service gave each generation that fraction of new connections, or of requests."""
 
     at: float
     shares: dict[str, float]
+
+
+class Figures(Stored):
+    requests: int
+    failed: int
+    latency: float | None = None
+    """The seconds to the first byte, at the comparison's percentile."""
+
+
+class Comparison(Stored):
+    """What the analysis saw of both generations, in one phase or in one step of a canary."""
+
+    phase: Phase
+    weight: str | None = None
+    percentile: float
+    new: Figures
+    old: Figures
+    queries: dict[str, str] = {}
+    """Each one's last result. It is text, since JSON has no infinity."""
 
 
 class Attempt(Stored):
@@ -115,6 +134,7 @@ class Attempt(Stored):
     requests: int | None = None
     """How many the release answered while it was watched."""
     failed_requests: int | None = None
+    comparisons: tuple[Comparison, ...] = ()
     has_passed: bool = False
     """Its revision has taken over, though the old generation may still be draining."""
     result: Result = Result.UNFINISHED

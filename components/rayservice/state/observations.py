@@ -211,6 +211,8 @@ class Serve:
 
 Routes = Mapping[str, Mapping[str, int]]
 """Each route's number of requests, and of each kind of failure."""
+Latencies = Mapping[str, Mapping[int, int]]
+"""Each route's number of requests in each bucket of `pod/latency.py`."""
 
 
 @dataclass(frozen=True)
@@ -221,6 +223,17 @@ class Window:
     routes: Routes
     longest: Mapping[str, float]
     """By route, the most seconds for which a request heard nothing from the application."""
+    latencies: Latencies = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SplitReport:
+    """What a pod has made of an order to hand a part of its requests to another generation."""
+
+    generation: str
+    is_on: bool
+    weight: float
+    counts: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -251,6 +264,24 @@ class Report:
     ray: tuple[int, int] | None = None
     lacks_auth: bool = False
     """The config did not turn token auth off, but this Ray has none."""
+    latencies: Latencies = field(default_factory=dict)
+    can_split: bool | None = None
+    """None if the agent does not know of splits."""
+    splits: Mapping[str, SplitReport] = field(default_factory=dict)
+    """By kind."""
+
+    def is_splitting(self, kind: str) -> bool:
+        return kind in self.splits and self.splits[kind].is_on
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The result of a Prometheus query: a value for each series, or why there is none."""
+
+    values: tuple[float, ...] = ()
+    trouble: str = ""
+    is_invalid: bool = False
+    """The query itself is at fault, so waiting will not help."""
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,30 @@ from typing import Any
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
+from rayservice.model.canary import Analysis, CanaryStep, Traffic
 from rayservice.model.fields import Document, Model
 from rayservice.model.resolved import ResolvedSpec
+from rayservice.model.serve import grpc_port, uses_tls
 from rayservice.model.spec import Check
 from rayservice.pod.versions import SURGE
 
 from .identity import Identity, serve_digest
 
-_ADDED_SINCE_FORMAT_1 = ("stop_timeout", "history")
+_ADDED_SINCE_FORMAT_1 = {"stop_timeout", "history", "canary", "analysis", "traffic"}
 
 
-class Settings(Model):
+class _Compatible(Model):
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, serialize: SerializerFunctionWrapHandler) -> Document:
+        """A plan that an earlier release could have made is stored as that did, so that an upgrade changes nothing."""
+        stored: Document = serialize(self)
+        for name, field in type(self).model_fields.items():
+            if name in _ADDED_SINCE_FORMAT_1 and getattr(self, name) == field.default:
+                stored = {key: value for key, value in stored.items() if key not in (name, field.alias)}
+        return stored
+
+
+class Settings(_Compatible):
     """`rollout`, with its defaults worked out. Times are in seconds."""
 
     ready_timeout: float
@@ -30,19 +43,20 @@ class Settings(Model):
     strategy: str = "blue-green"
     max_surge: str = "25%"
     history: int = 5
-
-    @model_serializer(mode="wrap")
-    def _without_unused_additions(self, serialize: SerializerFunctionWrapHandler) -> Document:
-        """A plan that an earlier release could have made is stored as that did, so that an upgrade changes nothing."""
-        stored: Document = serialize(self)
-        for name in _ADDED_SINCE_FORMAT_1:
-            field = type(self).model_fields[name]
-            if getattr(self, name) == field.default:
-                stored = {key: value for key, value in stored.items() if key not in (name, field.alias)}
-        return stored
+    canary: tuple[CanaryStep, ...] = ()
+    analysis: Analysis | None = Field(None, repr=False)
 
 
-class Plan(Model):
+class StandbyTraffic(Model):
+    """`standby.traffic`, with how the standby's Service is reached."""
+
+    split: Traffic = Field(repr=False)
+    http_port: int
+    grpc_port: int | None
+    tls: bool
+
+
+class Plan(_Compatible):
     owner: str
     generation: str
     identity: Identity
@@ -58,6 +72,7 @@ class Plan(Model):
     suspend: bool = False
     settings: Settings
     standby: "Plan | None" = None
+    traffic: StandbyTraffic | None = None
 
     def to_bytes(self) -> bytes:
         """Compresses the plan, since its Secret is limited to 1 MiB and holds the Serve config once already."""
@@ -114,5 +129,15 @@ def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identi
             strategy=rollout.strategy,
             max_surge=rollout.max_surge,
             history=rollout.history,
+            canary=rollout.canary,
+            analysis=rollout.analysis,
         ),
+        traffic=_traffic(service),
     )
+
+
+def _traffic(service: ResolvedSpec) -> StandbyTraffic | None:
+    split, config = service.spec.traffic, service.spec.serve
+    if split is None:
+        return None
+    return StandbyTraffic(split=split, http_port=service.port, grpc_port=grpc_port(config), tls=uses_tls(config))

@@ -42,8 +42,14 @@ class Reason(TextEnum):
     CHECK_FAILED = "CheckFailed"
     CHECK_UNANSWERED = "CheckUnanswered"
     ERROR_RATE = "ErrorRate"
+    LATENCY = "Latency"
+    QUERY_FAILED = "QueryFailed"
+    QUERY_UNANSWERED = "QueryUnanswered"
+    TOO_LITTLE_TRAFFIC = "TooLittleTraffic"
 
     # Not the release's fault
+    NOT_FORWARDED = "NotForwarded"
+    """The stable generation's proxies do not reach the canary."""
     UNOBSERVABLE = "Unobservable"
     SUPERSEDED = "Superseded"
     """A later run asked for something else."""

@@ -17,6 +17,7 @@ class Phase(TextEnum):
     SETTLED = "settled"
     RECREATING = "recreating"
     GATING = "gating"
+    CANARY = "canary"
     ROLLING = "rolling"
     SWITCHING = "switching"
     BAKING = "baking"
@@ -32,7 +33,7 @@ class Phase(TextEnum):
     SUSPENDED = "suspended"
 
 
-SHARING_PHASES = (Phase.ROLLING, Phase.SWITCHING, Phase.BAKING)
+SHARING_PHASES = (Phase.CANARY, Phase.ROLLING, Phase.SWITCHING, Phase.BAKING)
 """The candidate has passed the gate, and is being given traffic."""
 LEAVING_PHASES = (Phase.ROLLING_BACK, Phase.RESTARTING, Phase.RETURNING)
 """The candidate may still have traffic, and is giving it back."""
@@ -62,6 +63,8 @@ class Update(Stored):
     """What the service's revision becomes."""
     sizes: dict[str, int] = {}
     """For a change in place, the pods that each group may shrink to."""
+    canary_step: int | None = None
+    """The index of the canary's step that is under way or comes next. None if the update has no canary."""
     failure: Failure | None = None
     """Why the update is going back, if it is."""
 
@@ -124,7 +127,7 @@ class Record(Stored):
     @property
     def pending(self) -> str | None:
         """The generation that is on its way to taking traffic."""
-        starting = (Phase.RECREATING, Phase.GATING, Phase.ROLLING, Phase.WARMING)
+        starting = (Phase.RECREATING, Phase.GATING, Phase.CANARY, Phase.ROLLING, Phase.WARMING)
         return self.candidate if self.phase in starting else None
 
     @property

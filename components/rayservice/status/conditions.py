@@ -85,6 +85,8 @@ def _cannot_answer(serve: Serve, in_place: bool) -> Iterator[str]:
 
 def _upgrade(view: View) -> Condition:
     record = view.record
+    if record.phase == Phase.CANARY:
+        return Condition(True, "Canary", f"{record.stable} hands a part of its requests to {record.candidate}")
     if record.phase == Phase.ROLLING:
         return Condition(True, "Rolling", f"{record.stable} and {record.candidate} share the traffic")
     if view.pending:

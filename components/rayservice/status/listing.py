@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from rayservice.health.analysis import described
 from rayservice.model.fields import Document
 from rayservice.model.text import printable
 from rayservice.model.units import format_duration
+from rayservice.state.history import Comparison
 
 
 def listing(name: str, attempts: Sequence[Document]) -> str:
@@ -42,7 +44,7 @@ def outcome(attempt: Document) -> str:
 
 def facts(attempt: Document) -> Iterator[tuple[str, str]]:
     commit, dirty, _ = (attempt["commit"] or "").partition("-dirty")
-    has_bake = attempt["requests"] is not None
+    has_bake = attempt["requests"] is not None and not attempt["analysis"]
     found = {
         "generation": f"{attempt['generation']} ({attempt['strategy']})",
         "image": attempt["image"],
@@ -51,7 +53,9 @@ def facts(attempt: Document) -> Iterator[tuple[str, str]]:
         "phases": ", ".join(f"{item['phase']} {duration(item['seconds'])}" for item in attempt["phases"]),
         "requests": f"{attempt['failedRequests']} of {attempt['requests']} failed in the bake" if has_bake else "",
     }
-    return ((key, value) for key, value in found.items() if value)
+    yield from ((key, value) for key, value in found.items() if value)
+    for item in map(Comparison.model_validate, attempt["analysis"]):
+        yield "analysis", f"{item.phase}{f' at {item.weight}' if item.weight else ''}: {described(item)}"
 
 
 def duration(seconds: float | None) -> str:

@@ -14,7 +14,7 @@ _OF_THE_OLD = ("recreating", "draining", "restarting")
 """The phases that act on the generation that served before."""
 _KINDS = {
     "start": ("gating", "warming", "adjusting", "restarting"),
-    "watch": ("rolling", "switching", "baking"),
+    "watch": ("canary", "rolling", "switching", "baking"),
     "back": ("rolling-back", "returning", "reverting"),
 }
 _LEGEND = {

@@ -63,4 +63,5 @@ def _attempt(attempt: Attempt, history: History, is_serving: bool) -> Document:
         "traffic": [{"start": round(split.at - began, 1), "shares": split.shares} for split in attempt.traffic],
         "requests": attempt.requests,
         "failedRequests": attempt.failed_requests,
+        "analysis": [item.model_dump(mode="json", by_alias=True) for item in attempt.comparisons],
     }

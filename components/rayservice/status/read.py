@@ -18,10 +18,12 @@ from rayservice.planner.drift import drift_since_deployed
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import Conflict, PodUnreachable, Refused
+from rayservice.state.generation import Runtime
 from rayservice.state.observations import NO_HEAD, Snapshot
 from rayservice.state.timeline import TIMES_KEY, Timeline
 
 from .report import report
+from .traffic import splits, targets_of
 from .view import View
 
 DASHBOARD_TIMEOUT = 8
@@ -36,12 +38,15 @@ class NoSuchService(RayServiceError):
         )
 
 
-def read_status(cluster: KubeClient, secrets: Iterable[str] = ()) -> Document:
+def read_status(cluster: KubeClient, secrets: Iterable[str] = (), with_counts: bool = False) -> Document:
     """Writes nothing. `secrets` are hidden in messages, as are those that the generations hold."""
     times, _ = cluster.note(TIMES_KEY)
     archive = Archive(cluster)
     view = replace(_look(cluster, (*secrets, *archive.secrets())), history=archive.history())
-    return report(replace(view, images=dict(_images(cluster, view)), drift=_drift(cluster, view)), Timeline(times))
+    status = report(replace(view, images=dict(_images(cluster, view)), drift=_drift(cluster, view)), Timeline(times))
+    if targets_of(view.record):
+        status["trafficSplits"] = splits(_with_splits(cluster, view), with_counts)
+    return status
 
 
 def note_changes(cluster: KubeClient, now: float) -> None:
@@ -85,6 +90,15 @@ def _look(cluster: KubeClient, secrets: Iterable[str]) -> View:
                 secrets=(*view.secrets, *tokens, *_secrets_in(content)),
             )
     return view
+
+
+def _with_splits(cluster: KubeClient, view: View) -> View:
+    """Adds what the agents on both sides report, and the standby's order."""
+    ray, active = RayClient(cluster, DASHBOARD_TIMEOUT), view.record.active or ""
+    asked = {name: view.snapshot(name) for name in (active, *targets_of(view.record).values())}
+    asked = {name: replace(item, reports=ray.tell(item.pods, protocol.REPORT)) for name, item in asked.items()}
+    runtime = Runtime.model_validate_json(cluster.secret(active, protocol.RUNTIME) or "{}")
+    return replace(view, generations={**view.generations, **asked}, split=runtime.split or {})
 
 
 def _images(cluster: KubeClient, view: View) -> Iterator[tuple[tuple[str, str], str]]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from rayservice.health.analysis import described_side
 from rayservice.model.fields import Document
 from rayservice.model.text import printable
+from rayservice.state.history import Figures
 
 from .report import is_healthy
 
@@ -29,6 +31,7 @@ def tree(name: str, status: Document) -> str:
     children = [
         *map(_condition, status["conditions"]),
         *_drift(status["drift"]),
+        *map(_split, status.get("trafficSplits", ())),
         *(_generation(*item) for item in generations if item[1]),
     ]
     if failure := status["lastFailure"]:
@@ -42,6 +45,22 @@ def _drift(found: Sequence[Document] | None) -> list[_Node]:
         return [_Node("drift: not known, since these credentials may not list all of the service's objects")]
     items = [_Node(item["message"]) for item in found]
     return [_Node("drift, which `pulumi up --refresh` corrects", items)] if items else []
+
+
+def _split(split: Document) -> _Node:
+    lines = [f"header route: {', '.join(split['headers'])}"] if split["headers"] else []
+    lines += [f"sticky by {split['sticky']}"] if split["sticky"] else []
+    if mirror := split["mirror"]:
+        lines.append(f"mirror: {mirror['weight']} of {', '.join(mirror['paths'])}")
+    if split["podsThatCannotSplit"]:
+        lines.append("the main release cannot forward requests: it runs HAProxy, or an earlier release deployed it")
+    elif split["splittingPods"] < split["pods"]:
+        lines.append("the other pods answer its part themselves, since it is out of reach or fails its requests")
+    for key, title in (("main", "main release"), ("target", split["kind"])) if "counts" in split else ():
+        side = split[key] and described_side(Figures.model_validate(split[key]), split[key]["percentile"])
+        lines.append(f"{title}, in its last minutes with traffic: {side or 'no requests yet'}")
+    followed = "by {splittingPods} of {pods} pods".format(**split)
+    return _Node(f"{split['kind']}: {split['weight']} to {split['rayClusterName']}, {followed}", [*map(_Node, lines)])
 
 
 def _generation(role: str, status: Document) -> _Node:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rayservice.health.drift import Drift
+from rayservice.model.fields import Document
 from rayservice.state.history import History
 from rayservice.state.observations import Snapshot
 from rayservice.state.record import Phase, Record
@@ -23,6 +24,8 @@ class View:
     history: History = field(default_factory=History)
     images: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """By generation and group."""
+    split: Document = field(default_factory=dict, repr=False)
+    """The order by which the active generation hands requests to the standby."""
     drift: Sequence[Drift] | None = ()
     """None if the reader may not list all of the service's objects."""
 

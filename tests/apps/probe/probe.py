@@ -14,7 +14,7 @@ class Plain:
     def __init__(self, args):
         self.release, self.fault = args["release"], args.get("fault")
         self.end_held = asyncio.Event()
-        self.answered, self.sour, self.bad = 0, False, False
+        self.answered, self.sour, self.bad = 0, False, self.fault == "errors"
         time.sleep(args.get("start_seconds", 0))
         if self.fault == "constructor":
             raise RuntimeError(f"the weights are missing {os.environ.get('TOKEN', '')}")
@@ -33,6 +33,9 @@ class Plain:
         query, signature = request.query_params, f"{self.release} {socket.gethostname()} end"
         if "env" in query:
             return JSONResponse(os.environ.get(query["env"]))
+        if "echo" in query:
+            seen = {"method": request.method, "path": request.scope["raw_path"].decode(), "from": request.client.host}
+            return JSONResponse({**seen, "release": self.release, "headers": dict(request.headers)})
         if "upload" in query and (size := len(await request.body())) != int(query["upload"]):
             return PlainTextResponse(f"{size} bytes came", 400)
         if "end_held" in query:
@@ -50,6 +53,10 @@ class Plain:
             self.bad = True
         if "check" not in query and self.fault == "hang":
             await asyncio.Event().wait()
+        if "check" not in query and self.fault == "slow":
+            await asyncio.sleep(2)
+        if "check" not in query and self.fault == "refuse":
+            return PlainTextResponse(signature, 429)
         if "hold" in query:
             await self.end_held.wait()
         if "stream" in query:

@@ -35,6 +35,7 @@ class Pod:
         self.url = f"http://{address}:{self.port}"
         self.control = control_of(files, [self.port])
         self.resume, self.left = asyncio.Event(), asyncio.Event()
+        self.answers = []
 
     @asynccontextmanager
     async def running(self, **options):
@@ -88,6 +89,8 @@ class Pod:
         query = scope["query_string"].decode()
         seen = {"pod": self.name, "path": scope["raw_path"].decode(), "query": query, "size": len(body)}
         seen["headers"] = {name.decode(): value.decode() for name, value in scope["headers"]}
+        seen["client"] = scope["client"][0]
+        self.answers.append(seen)
         answer = bytes(int(query)) if step == "bytes" else json.dumps(seen).encode()
         headers = [(b"content-length", b"%d" % len(answer)), (b"set-cookie", b"a=1"), (b"set-cookie", b"b=2")]
         status = int(query) if query.isdecimal() and step != "bytes" else 200

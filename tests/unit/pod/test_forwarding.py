@@ -103,7 +103,7 @@ def test_a_target_that_takes_no_connection_is_passed_over(run):
         new.files.store_forwarding({**old.as_target, "addresses": ["127.0.0.3", old.address]})
         await new.tell()
         assert {await answerer(client) for _ in range(4)} == {"old"}
-        new.control.drop_dead_targets()
+        new.control.refresh_targets()
         assert new.files.forwarding() == old.as_target
         new.files.store_forwarding({**old.as_target, "addresses": ["127.0.0.3"]})
         await new.tell()

@@ -21,9 +21,9 @@ from rayservice.model.spec import Check
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, ConfigRejected, ForwardFailed, PodTimeout, PodUnreachable, StaleTerm
-from rayservice.state.observations import Answer, Pod, RayNode, Report, Serve
+from rayservice.state.observations import Answer, Pod, RayNode, Reading, Report, Serve
 
-from . import formats, load_balancer
+from . import formats, load_balancer, prometheus
 
 _APPLICATIONS = "/api/serve/applications/"
 _PLACEMENT_GROUPS = (
@@ -125,6 +125,11 @@ class RayClient:
         except PodTimeout:
             return Answer(None)
         return Answer(response.status_code, response.text)
+
+    def query(self, pod: Pod, url: str, expression: str, headers: Mapping[str, str]) -> Reading:
+        """Has a pod's agent send a query to Prometheus."""
+        order = {"action": protocol.QUERY, "url": url, "query": expression, "headers": dict(headers)}
+        return prometheus.reading((self._agent(pod, order, _AGENT_TIMEOUT) or {}).get("queried"))
 
     def tunnel(self, pod: Pod, port: int) -> Tunnel:
         return Tunnel(self._cluster.api, self._cluster.namespace, pod.name, port)

@@ -6,7 +6,16 @@ from collections.abc import Mapping, Sequence
 from rayservice.health.quoting import without_advice
 from rayservice.model.fields import Document
 from rayservice.pod.versions import parse_version
-from rayservice.state.observations import Application, Deployment, RayNode, Report, Serve, Window
+from rayservice.state.observations import (
+    Application,
+    Deployment,
+    Latencies,
+    RayNode,
+    Report,
+    Serve,
+    SplitReport,
+    Window,
+)
 
 Bundles = Sequence[Mapping[str, float]]
 
@@ -63,12 +72,23 @@ def report(reply: Document | None) -> Report | None:
         term=reply.get("term", 0),
         routes=reply.get("routes", {}),
         waiting=tuple((route, float(age), count) for route, ages in waiting.items() for age, count in ages.items()),
-        recent=recent and Window(recent["seconds"], recent["routes"], recent["longest"]),
+        recent=recent and Window(recent["seconds"], recent["routes"], recent["longest"], _latencies(recent)),
         unseen=tuple(reply.get("unseen", ())),
         forwarding=reply.get("forwarding", False),
         ray=parse_version(reply["ray"]) if "ray" in reply else None,
         lacks_auth=reply.get("lacksAuth", False),
+        latencies=_latencies(reply),
+        can_split=reply.get("canSplit"),
+        splits={
+            kind: SplitReport(item["generation"], item["isOn"], item["weight"], item["counts"])
+            for kind, item in reply.get("splits", {}).items()
+        },
     )
+
+
+def _latencies(part: Document) -> Latencies:
+    listed = part.get("latencies", {})
+    return {route: {int(bucket): count for bucket, count in counts.items()} for route, counts in listed.items()}
 
 
 def _bundles(application: Document, name: str, placed: Mapping[str, Bundles]) -> Bundles:

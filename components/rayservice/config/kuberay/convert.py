@@ -8,6 +8,7 @@ from rayservice.config.schema import kubernetes
 from rayservice.config.schema.walk import Walk
 from rayservice.model.errors import KeyPath
 from rayservice.model.fields import RAY_VERSION, Document
+from rayservice.model.units import MAX_DURATION
 from rayservice.model.unknown import UNKNOWN
 from rayservice.model.versions import number_in_tag
 
@@ -38,8 +39,6 @@ _THRESHOLDS = {
 }
 _WITHOUT_GATEWAY = {
     "gatewayClassName": "no Gateway is made. Attach to one of yours with route, or use the serve Service. Remove it",
-    "stepSizePercent": "traffic follows the pods, so maxSurgePercent alone sets a step's size. Remove it",
-    "intervalSeconds": "a step follows once the one before it is healthy. Remove it",
 }
 _NOT_HONOURED = {
     "historyServerOptions": "no log collector is added. Add its container to each group's template",
@@ -135,6 +134,20 @@ def _steps(result: Conversion, options: Document, origin: KeyPath) -> None:
     else:
         result.set(("rollout", "maxSurge"), f"{percent}%", (*origin, "maxSurgePercent"))
     result.warn_of(options, origin, _WITHOUT_GATEWAY)
+    _canary(result, options, origin, percent)
+
+
+def _canary(result: Conversion, options: Document, origin: KeyPath, surge: int) -> None:
+    """Takes KubeRay's timed weights as far as the surge can carry them. As there, a step waits for no traffic."""
+    size, seconds = options.get("stepSizePercent"), options.get("intervalSeconds")
+    if not (size and seconds and size <= min(surge, 99) and seconds <= MAX_DURATION):
+        unused = "makes no canary step: that needs intervalSeconds, and a stepSizePercent within maxSurgePercent"
+        return result.warn_of(options, origin, dict.fromkeys(("stepSizePercent", "intervalSeconds"), unused))
+    weights = range(size, min(surge, 99) + 1, size)
+    steps = [{"weight": f"{weight}%", "for": f"{seconds}s", "minRequests": 0} for weight in weights]
+    result.set(("rollout", "canary"), steps, (*origin, "stepSizePercent"))
+    effect = f"an update first gives the new generation {size}% of the requests, and more every {seconds}s"
+    return result.warn((*origin, "stepSizePercent"), f"becomes rollout.canary: {effect}. `canary: []` turns that off")
 
 
 def _cluster(result: Conversion, spec: Document, cluster: Document) -> None:

@@ -8,6 +8,7 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.unknown import UNKNOWN_SERVE
 
 from .balancers import balancer_problems
+from .canary import canary_problems
 from .capacity import capacity_problems
 from .environment import environment_problems
 from .features import feature_problems
@@ -35,6 +36,8 @@ def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: b
     if is_partial or service.spec.serve == UNKNOWN_SERVE:
         return
     yield from routing_problems(service)
+    if not any(path[:1] in (*_SIZING_KEYS, ("rollout",), ("traffic",)) for path in errors):
+        yield from canary_problems(service)
     if not any(path[:1] in _LOAD_BALANCER_KEYS for path in errors):
         yield from balancer_problems(service)
     if not any(path[:1] in _SIZING_KEYS or (len(path) == 1 and path[0] not in SECTIONS[ROOT]) for path in errors):

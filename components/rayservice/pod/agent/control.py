@@ -64,7 +64,7 @@ class Control:
             **self._more(),
         }
 
-    def drop_dead_targets(self) -> None:
+    def refresh_targets(self) -> None:
         """The deployer may have died with an order in force, and another pod may get a dead one's address."""
         if order := self._files.forwarding():
             left = reachable(order)

@@ -78,7 +78,7 @@ def _keep_sampling(control: Control, meter: Meter) -> None:
     while True:
         time.sleep(SAMPLE_SECONDS)
         with suppress(OSError):
-            control.drop_dead_targets()
+            control.refresh_targets()
             meter.sample()
 
 

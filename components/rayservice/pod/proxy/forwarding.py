@@ -114,7 +114,9 @@ class Forwarder:
         return self._session
 
 
-async def _http(session: Any, url: Any, headers: Headers, scope: Message, first: Message, receive: Receive, send: Send) -> None:
+async def _http(
+    session: Any, url: Any, headers: Headers, scope: Message, first: Message, receive: Receive, send: Send
+) -> None:
     """If the target fails, this raises, and uvicorn answers 500 or breaks the stream."""
     uploaded = asyncio.Event()
 
@@ -147,7 +149,9 @@ async def _http(session: Any, url: Any, headers: Headers, scope: Message, first:
         await _until_one_ends(answer, client_leaves)
 
 
-async def _websocket(session: Any, url: Any, headers: Headers, scope: Message, first: Message, receive: Receive, send: Send) -> None:
+async def _websocket(
+    session: Any, url: Any, headers: Headers, scope: Message, first: Message, receive: Receive, send: Send
+) -> None:
     import aiohttp
 
     headers = [item for item in headers if not item[0].startswith("sec-websocket-")]

@@ -78,7 +78,8 @@ class Split:
             breaker.end(request, failure or request.failure)
 
     def report(self) -> dict[str, Any]:
-        return {"generation": self._generation, "isOn": self.is_on, "counts": dict(self._counts)}
+        weight = self.order.get("weight", 0)
+        return {"generation": self._generation, "isOn": self.is_on, "weight": weight, "counts": dict(self._counts)}
 
 
 class Splits:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from rayservice.health import findings
 from rayservice.health.failures import Observed, baseline_of
 from rayservice.health.findings import Finding
+from rayservice.model.canary import Analysis
 from rayservice.model.serve import application_names
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
@@ -15,6 +16,7 @@ from rayservice.state.observations import Pod, Snapshot, Window
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
 
+from .analysis import Analyzer, analysis_of
 from .checks import try_checks
 from .selectors import disable_keep_alive
 
@@ -42,36 +44,61 @@ def require_ready_pod(run: Run) -> None:
 
 
 class Bake:
-    """`baseline` is for an update in place. Any other reads it from the stable generation."""
+    """`baseline` is for an update in place. Any other reads it from the stable generation.
 
-    def __init__(self, run: Run, plan: Plan, baseline: Window | None = None) -> None:
+    `analysis` and `weight` are those of a canary's step.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        plan: Plan,
+        baseline: Window | None = None,
+        analysis: Analysis | None = None,
+        weight: str | None = None,
+    ) -> None:
         self._run, self._plan, self._stopwatch = run, plan, Stopwatch(run)
         self._observed, self._baseline, self._polls = Observed(), baseline, 0
         self._switched_at: float | None = None
+        analysis = analysis or analysis_of(run, plan)
+        self._analyzer = Analyzer(run, plan, analysis, self._observed, weight) if analysis else None
 
     @property
     def elapsed(self) -> float:
         return self._stopwatch.elapsed
 
     def watch(self) -> None:
-        """Polls for `rollout.bake`, and ends only on a poll that saw the release and found nothing wrong.
+        """Polls for `rollout.bake`."""
+        self._switched_at = self._run.now()
+        if self._plan.settings.bake:
+            self.hold(self._plan.settings.bake, "baking")
+        if self._observed.requests and not self._baseline:
+            self._run.progress.warn(_NO_BASELINE)
+
+    def hold(self, seconds: float, title: str) -> None:
+        """Polls until `elapsed` is `seconds`, and ends only on a poll that saw the release and found nothing wrong.
 
         While all of its clients only wait, it goes on, for up to `drainTimeout` more.
         """
-        run, seconds = self._run, self._plan.settings.bake
+        run, observed = self._run, self._observed
         longer = seconds + self._plan.settings.drain_timeout * (self._plan.settings.max_error_rate < 1)
-        self._switched_at = run.now()
-        while seconds and not (self.poll() and self.elapsed >= (longer if self._observed.is_stalled else seconds)):
+        while not (self.poll() and self.elapsed >= (longer if observed.is_stalled else seconds) and self.concludes()):
             left = f"{format_duration(max(0, seconds - self.elapsed))} left"
-            if self._observed.is_stalled and self.elapsed >= seconds:
-                left = "until a request succeeds"
-            counts = f"{self._observed.failures(self._baseline).total()} of {self._observed.requests} requests failed"
-            run.progress.show(f"{self._plan.generation}: baking, {left}; {counts}")
+            self.show(title, "until a request succeeds" if observed.is_stalled and self.elapsed >= seconds else left)
             run.sleep(POLL)
-        if self._observed.is_stalled:
-            run.progress.warn(f"{self._plan.generation} passes the bake, though its requests are still unanswered.")
-        if self._observed.requests and not self._baseline:
-            run.progress.warn(_NO_BASELINE)
+        if observed.is_stalled:
+            run.progress.warn(f"{self._plan.generation} passes, though its requests are still unanswered.")
+
+    def concludes(self) -> bool:
+        """Call this once a step's time is up. Returns whether the analysis, if there is one, lets it pass."""
+        return self._analyzer is None or self._analyzer.conclude(self.elapsed)
+
+    def show(self, title: str, left: str) -> None:
+        counts = f"{self._observed.failures(self._baseline).total()} of {self._observed.requests} requests failed"
+        if self._analyzer:
+            left = f"waiting, since {self._analyzer.obstacle}" if self._analyzer.obstacle else left
+            counts = self._analyzer.summary
+        self._run.progress.show(f"{self._plan.generation}: {title}, {left}; {counts}")
 
     def poll(self) -> bool:
         """Raises ReleaseFailed, or returns whether all was seen and well."""
@@ -121,6 +148,10 @@ class Bake:
         is_relative = self._observed.verdict(self._baseline, limit) and not self._observed.verdict(None, limit)
         if is_relative or self._polls in _BASELINE_POLLS[: 1 if self._baseline else None]:
             self._read_baseline()
+        if self._analyzer:
+            self._analyzer.poll(snapshot, self._baseline, self.elapsed)
+            if self._baseline:  # It has then judged the rate of failures, by a test.
+                return
         if verdict := self._observed.verdict(self._baseline, limit):
             raise ReleaseFailed(Reason.ERROR_RATE, verdict if self._baseline else f"{verdict}\n{_NO_BASELINE}")
 

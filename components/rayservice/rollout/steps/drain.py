@@ -19,6 +19,7 @@ from .restore import try_to_restore
 from .selectors import is_in_endpoints, set_selector, set_standby_selector
 from .shutdown import shut_down
 from .sidecars import Lingering
+from .splits import stop_splitting_to
 
 Reports = Mapping[str, Report | None]
 
@@ -41,7 +42,8 @@ def discard_candidate(run: Run, plan: Plan) -> None:
     if candidate and candidate in spared(record, plan):
         return
     took_room = record.strategy in (Strategy.ROLLING, Strategy.RECREATE)
-    took_room &= not (record.strategy == Strategy.ROLLING and record.failure and record.failure.phase == Phase.GATING)
+    if record.strategy == Strategy.ROLLING and record.failure:
+        took_room = record.failure.phase not in (Phase.GATING, Phase.CANARY)
     if candidate and plan.settings.keep_failed and candidate in plan.generations and not took_room:
         if record.generations[candidate].stage == Stage.GATED:
             drain(run, candidate, is_final=False)
@@ -101,6 +103,7 @@ def drain(run: Run, generation: str, *, is_final: bool = True) -> None:
 
     Unless `is_final`, its pods go on running, and answer for themselves again.
     """
+    stop_splitting_to(run, generation)
     set_standby_selector(run, None, only_from=generation)
     if not any(pod.running for pod in run.pods(generation)):
         return

@@ -8,16 +8,18 @@ from rayservice.model.groups import HEAD_GROUP
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run
 from rayservice.rollout.runtime import write_runtime
+from rayservice.state.canary import fraction_for
 from rayservice.state.generation import Stage
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
 from rayservice.state.record import Strategy
-from rayservice.state.sizes import FULL, Size, following, next_fraction, part_of
+from rayservice.state.sizes import FULL, Size, following, fraction_of, next_fraction, part_of
 
 from . import old_ray
 from .disruption_budget import set_budget
 from .readiness import Readiness
 from .sizes import full_size, set_pods, starting_size
+from .splits import give_standby_traffic
 
 _ADVICE = {
     (Strategy.BLUE_GREEN, Reason.NO_ROOM): (
@@ -43,6 +45,9 @@ def gate_candidate(run: Run, plan: Plan) -> None:
     size, fraction = starting_size(plan, live), FULL
     if live and strategy == Strategy.ROLLING:
         fraction = next_fraction(size.pods, Fraction(0), live.pods, live.pods, plan.settings.max_surge)
+    elif stable and run.record.update and run.record.update.canary_step is not None:
+        _gate_canary(run, plan, size)
+        return
     try:
         pass_gate(run, plan, size, fraction)
         if stable and fraction < FULL:
@@ -59,6 +64,21 @@ def gate_candidate(run: Run, plan: Plan) -> None:
     mark_passed(run, plan, size if is_pinned else None, fraction)
 
 
+def _gate_canary(run: Run, plan: Plan, size: Size) -> None:
+    """Starts at the size of the first step, or at more if that cannot hold a replica of each deployment."""
+    entry = run.record.generations[plan.generation]
+    fraction = fraction_for(plan.settings.canary[0].weight, size, plan.serve)
+    fraction = max(fraction, entry.fraction) if entry.stage == Stage.GATED else fraction  # A standby does not shrink.
+    while True:
+        try:
+            pass_gate(run, plan, size, fraction)
+            return mark_passed(run, plan, size, fraction)
+        except ReleaseFailed as failure:
+            if failure.reason != Reason.REPLICAS_DO_NOT_FIT or fraction == FULL:
+                raise
+        fraction = next_fraction(size.pods, fraction_of(size.pods, part_of(size.pods, fraction)), {}, {}, "1")
+
+
 def mark_started(run: Run, generation: str) -> None:
     has_passed = run.record.generations[generation].stage == Stage.GATED
     run.update_generation(generation, stage=Stage.GATED if has_passed else Stage.STARTED, modified=has_passed)
@@ -68,11 +88,12 @@ def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL) -> No
     """Runs the generation at that fraction of that size, waits until it is ready, and makes the user's checks."""
     generation, entry = plan.generation, run.record.generations[plan.generation]
     is_new, is_full = entry.stage != Stage.GATED or entry.identity != plan.identity, fraction == FULL
+    is_rolling_step = not is_full and run.record.strategy == Strategy.ROLLING
     pods = part_of(size.pods, fraction)
     set_pods(run, generation, pods, plan.max_sizes)
     run.announce("Starting", f"{generation}: starting")
     readiness = Readiness(run, generation, pods, plan.exclude_head, plan.settings.ready_timeout, is_new=is_new)
-    config = serve.at_capacity(serve.pinned(plan.serve, size.replicas, exactly=not is_full), fraction)
+    config = serve.at_capacity(serve.pinned(plan.serve, size.replicas, exactly=is_rolling_step), fraction)
     replicas = size.replicas if is_full else {}
     snapshot = readiness.prove(config, replicas, plan.serve) if is_new else readiness.settle(config)
     if is_new:
@@ -87,8 +108,12 @@ def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL) -> No
 
 def mark_passed(run: Run, plan: Plan, pinned: Size | None = None, fraction: Fraction = FULL) -> None:
     """Stores the Serve config as the generation's last good one, in one write with its entry."""
+    before = run.record.generations[plan.generation]
     entry = {"stage": Stage.GATED, "provisioned": True, "revision": 0, "pinned": pinned, "step": str(fraction)}
+    entry["has_served"] = before.has_served or bool(before.revision)
     write_runtime(run, plan.generation, plan.settings, plan.serve, **entry, **plan.passed, modified=False)
+    if plan.standby:  # So that the standby keeps its part of the requests through the switch.
+        give_standby_traffic(run, plan, plan.generation)
     run.announce("GatePassed", f"{plan.generation}: passed the gate")
 
 

@@ -20,9 +20,11 @@ def set_pods(run: Run, generation: str, sizes: Mapping[str, int], max_sizes: Map
 
 def full_size(run: Run, generation: str) -> Size:
     """Returns what the generation runs now, or ran before an update pinned its size."""
+    return run.record.generations[generation].pinned or live_size(run, generation)
+
+
+def live_size(run: Run, generation: str) -> Size:
     entry = run.record.generations[generation]
-    if entry.pinned:
-        return entry.pinned
     scaled = {group: size for group, size in run.sizes(generation).items() if group in entry.max_sizes}
     return Size(pods={**entry.sizes, **scaled}, replicas=_replicas(run, generation))
 

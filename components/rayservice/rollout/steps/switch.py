@@ -15,6 +15,7 @@ from . import selectors
 from .bake import Bake, require_ready_pod
 from .forwarding import forward_to_fallback
 from .restore import try_to_restore
+from .splits import end_step, stop_splitting_to
 
 _NOT_ITS_FAULT = (Reason.SUPERSEDED, Reason.UNOBSERVABLE)
 
@@ -30,6 +31,7 @@ def switch_to_candidate(run: Run, plan: Plan) -> None:
         _overlap(run, plan, record.fallback, candidate, lambda: bake.poll() or True)
     selectors.set_selector(run, plan, candidate)
     run.announce("Switched", f"{candidate}: has the traffic")
+    stop_splitting_to(run, candidate)
     if record.fallback and plan.settings.bake:
         run.announce("Baking", f"{candidate}: its bake of {format_duration(plan.settings.bake)} begins")
 
@@ -38,6 +40,9 @@ def switch_back(run: Run, plan: Plan) -> None:
     """Fails if the candidate has Ready pods and there are none to go back to, since the writer then refuses."""
     record = run.record
     stable, candidate, failed_in = record.stable, record.candidate, record.failure and record.failure.phase
+    stop_splitting_to(run, candidate)
+    if stable and record.failure and (failed_in, record.failure.reason) == (Phase.CANARY, Reason.SUPERSEDED):
+        end_step(run, stable)
     had_traffic = selectors.has_traffic(run, candidate)
     if had_traffic and not run.can_serve(record.fallback):
         try_to_restore(run, plan, even_if_not_pinned=True)

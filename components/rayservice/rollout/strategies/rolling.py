@@ -6,6 +6,7 @@ from fractions import Fraction
 from rayservice.health.capacity import shortfalls
 from rayservice.model import serve
 from rayservice.model.fields import Document
+from rayservice.model.units import format_duration
 from rayservice.pod import protocol
 from rayservice.rollout.errors import ReleaseFailed, RolloutError
 from rayservice.rollout.run import POLL, Run
@@ -100,7 +101,9 @@ class RollingUpdate:
         run, settings, bake = self._run, self._plan.settings, self._bake
         end = run.now() + settings.overlap
         baked = bake.elapsed + min(settings.bake, _STEP_BAKE) if bake else 0
-        while not self._poll() or run.now() < end or (bake and bake.elapsed < baked):
+        while not self._poll() or run.now() < end or (bake and not (bake.elapsed >= baked and bake.concludes())):
+            if bake:
+                bake.show("rolling", f"{format_duration(max(0, end - run.now(), baked - bake.elapsed))} left")
             run.sleep(POLL)
 
     def _grow(self, fraction: Fraction) -> None:

@@ -1,0 +1,161 @@
+"""The phase CANARY: the stable generation keeps the Service, and hands the candidate more requests in each step."""
+
+from fractions import Fraction
+
+from rayservice.health.splitting import why_not_split
+from rayservice.model import serve
+from rayservice.model.canary import Analysis, CanaryStep, percent, ratio
+from rayservice.model.units import format_duration
+from rayservice.pod import protocol
+from rayservice.rollout.errors import ReleaseFailed
+from rayservice.rollout.run import Run
+from rayservice.rollout.runtime import read_runtime
+from rayservice.state.canary import Skip, fraction_for
+from rayservice.state.plan import Plan
+from rayservice.state.reasons import Reason
+from rayservice.state.record import Strategy
+from rayservice.state.sizes import Size, following, larger, part_of
+
+from .bake import Bake, require_ready_pod
+from .disruption_budget import set_budget
+from .readiness import Readiness
+from .sizes import full_size, live_size, set_pods, starting_size
+from .splits import end_step, order_step, standby_weight
+
+_RENEWAL = 3
+_NOT_FORWARDING_GRACE = 60
+_PIN_TIMEOUT = 30
+
+
+def take_steps(run: Run, plan: Plan) -> None:
+    """Ends with the weight at 0 again, and unless the update is a rolling one, with the candidate at its full size."""
+    if stable := run.record.stable:
+        canary = Canary(run, plan, stable)
+        try:
+            with run.watching(canary.keep_weight):
+                canary.complete()
+        except ReleaseFailed:
+            with run.watching(None):
+                canary.end()
+            raise
+        canary.end()
+
+
+class Canary:
+    def __init__(self, run: Run, plan: Plan, stable: str) -> None:
+        self._run, self._plan, self._stable, self._new = run, plan, stable, plan.generation
+        self._is_rolling = run.record.strategy == Strategy.ROLLING
+        self._bake: Bake | None = None
+        self._weight, self._next_renewal, self._last_forwarding = Fraction(0), 0.0, 0.0
+        self._has_warned = False
+
+    def complete(self) -> None:
+        run, update, steps = self._run, self._run.record.update, self._plan.settings.canary
+        assert update
+        pods = run.pods(self._stable)
+        if skip := why_not_split(run.record, self._stable, pods, run.ray.tell(pods, protocol.REPORT), self._serves_tls):
+            self._skip(skip)
+        else:
+            self._pin_stable()
+            held = standby_weight(run, self._stable, self._new)
+            for index, step in list(enumerate(steps))[update.canary_step :]:
+                run.writer.save(run.record.but(update=update.but(canary_step=index)))
+                if float(ratio(step.weight)) >= held:  # A standby that is promoted goes on from the weight that it has.
+                    self._take(step, f"step {index + 1} of {len(steps)}")
+        if not self._is_rolling:
+            self._grow("100%")
+
+    def keep_weight(self) -> None:
+        """Runs during every wait. The order lapses unless it is renewed, and pods come and go on both sides."""
+        require_ready_pod(self._run)
+        if self._weight and self._run.now() >= self._next_renewal:
+            self._order()
+
+    def end(self) -> None:
+        self._weight = Fraction(0)
+        end_step(self._run, self._stable)
+        self._run.history.split({self._stable: 1})
+
+    @property
+    def _serves_tls(self) -> bool:
+        return serve.uses_tls(self._plan.serve)
+
+    def _skip(self, why: Skip) -> None:
+        text = f"{self._stable} {why}, so the steps of rollout.canary are skipped"
+        self._run.progress.warn(f"{text}.")
+        self._run.announce("CanarySkipped", text, warning=True)
+
+    def _take(self, step: CanaryStep, title: str) -> None:
+        run, weight = self._run, ratio(step.weight)
+        if not self._is_rolling:
+            self._grow(step.weight)
+        elif weight > (surge := run.record.generations[self._new].fraction):
+            text = f"rollout.maxSurge has room for {percent(surge)} of the requests"
+            run.progress.warn(f"{text}, so {title} of the canary has that weight, and not {step.weight}.")
+            weight = surge
+        settings = self._plan.settings.analysis or Analysis()
+        if step.min_requests is not None:
+            settings = settings.model_copy(update={"min_requests": step.min_requests})
+        self._bake = Bake(run, self._plan, analysis=settings, weight=percent(weight))
+        self._bake.poll()  # Its counts begin here.
+        self._weight, self._last_forwarding = weight, run.now()
+        while not self._order():
+            run.progress.show(f"{self._stable}: waiting for its proxies to reach {self._new}")
+            run.sleep(_RENEWAL)
+        run.history.split({self._stable: float(1 - weight), self._new: float(weight)})
+        share = f"{percent(weight)} of the requests for {format_duration(step.duration)}"
+        run.announce("Canary", f"{self._new}: has {share} ({title})")
+        self._bake.hold(self._bake.elapsed + step.duration, f"canary at {percent(weight)} ({title})")
+
+    def _order(self) -> bool:
+        """Returns whether any pod follows the order. One that does not is no reason to hold up its replacement."""
+        run, self._next_renewal = self._run, float("inf")  # Sending waits too, and must not begin again meanwhile.
+        reports = order_step(run, self._stable, self._new, float(self._weight))
+        self._next_renewal = run.now() + _RENEWAL
+        idle = [pod for pod, report in reports.items() if not (report and report.is_splitting(protocol.STEP))]
+        if len(idle) < len(reports):
+            self._last_forwarding = run.now()
+            if idle and not self._has_warned:
+                self._has_warned = True
+                run.progress.warn(f"Pod {idle[0]} did not confirm the canary's weight, so the weight may be lower.")
+        elif run.now() >= self._last_forwarding + _NOT_FORWARDING_GRACE:
+            fix = "Does a NetworkPolicy keep them apart? To update without a canary, set rollout.canary: []."
+            raise ReleaseFailed(Reason.NOT_FORWARDED, f"no pod of {self._stable} forwards requests to it.\n{fix}")
+        return len(idle) < len(reports)
+
+    def _pin_stable(self) -> None:
+        """Keeps its autoscalers from shrinking it as its part falls, since it may get all requests back at once."""
+        run, entry = self._run, self._run.record.generations[self._stable]
+        last_good = read_runtime(run, self._stable).serve
+        if not (last_good and (entry.max_sizes or serve.autoscales(last_good))):
+            return
+        size = full_size(run, self._stable)
+        run.update_generation(self._stable, pinned=size)
+        set_pods(run, self._stable, size.pods, entry.max_sizes)
+        readiness = Readiness(run, self._stable, {}, entry.exclude_head, _PIN_TIMEOUT)
+        try:
+            readiness.settle(serve.pinned(last_good, size.replicas))
+        except ReleaseFailed as failure:  # The update may be the cure for what is wrong with it.
+            run.progress.warn(f"{self._stable} may shrink during the canary, since it is not healthy: {failure.reason}")
+
+    def _grow(self, weight: str) -> None:
+        """Gives the candidate the size that a weight needs at today's load. The step before goes on meanwhile."""
+        run, plan, entry = self._run, self._plan, self._run.record.generations[self._new]
+        config, size = read_runtime(run, self._new).serve or plan.serve, entry.full_size
+        if plan.max_sizes or serve.autoscales(config):
+            size = following(size, starting_size(plan, self._stable_size()))
+        fraction = max(entry.fraction, fraction_for(weight, size, config))
+        # Before the first step it is always made sure of, since an earlier run may have ended in the middle of this.
+        if self._bake and (size, fraction) == (entry.full_size, entry.fraction):
+            return
+        run.update_generation(self._new, pinned=size, step=str(fraction))
+        pods = part_of(size.pods, fraction)
+        set_pods(run, self._new, pods, entry.max_sizes)
+        readiness = Readiness(run, self._new, pods, entry.exclude_head, plan.settings.ready_timeout)
+        sized = serve.at_capacity(serve.pinned(config, size.replicas), fraction)
+        snapshot = readiness.settle(sized, self._bake.poll if self._bake else None)
+        readiness.pass_checks(plan.settings.checks)
+        set_budget(run, self._new, snapshot, plan.sizes)
+
+    def _stable_size(self) -> Size:
+        return larger(full_size(self._run, self._stable), live_size(self._run, self._stable))
