@@ -42,6 +42,11 @@ class Config:
     standby: "Config | None" = None
     url: str | None = None
     history: int = 5
+    canary: tuple = ()
+    analysis: bool = False
+    query: str | None = None
+    traffic: str | None = None
+    """The standby's weight."""
     pinned: int | None = None
     """The revision that this config stands for."""
 
@@ -72,12 +77,15 @@ class Config:
 @lru_cache
 def service_of(config):
     standby = {"standby": {**_raw(config.standby), "inherit": False}} if config.standby else {}
+    if config.standby and config.traffic:
+        standby["standby"]["traffic"] = {"weight": config.traffic}
     return load_service("shop", {**_raw(config), **standby}, Path())
 
 
 def _raw(config):
     checked = config.checks or config.flaw == "answer"
     outside = [{"url": config.url, "expect": {"contains": "price"}}] if config.url else []
+    queries = [{"name": "refusals", "url": "http://prometheus", "query": config.query, "max": 1}] * bool(config.query)
     return {
         "image": config.image,
         "serve": config.serve,
@@ -99,6 +107,8 @@ def _raw(config):
             "stopTimeout": config.stop_timeout,
             "keepFailed": config.keep_failed,
             "history": config.history,
+            "canary": [{"weight": weight, "for": 3} for weight in config.canary],
+            "analysis": {"latency": {"max": 1}, "queries": queries} if config.analysis else None,
         },
         "recovery": {"unhealthyAfter": config.unhealthy_after},
         "suspend": config.suspend,

@@ -12,6 +12,7 @@ from rayservice.state.errors import Conflict, ForwardFailed, PodUnreachable, Sta
 from rayservice.state.generation import Generation
 from rayservice.state.live import Live
 from rayservice.state.record import Record
+from tests.unit.rollout import splits
 from tests.unit.rollout.world import CPUS, RECORD, flaw_in, max_replicas_in, target_in
 
 _RECENT = seen.Window(60, {"all routes": {protocol.REQUESTS: 600}}, {})
@@ -254,6 +255,12 @@ class FakeRay:
         is_wrong = flaw_in(head.live) == "answer" or self._world.answers_wrongly(pod)
         return seen.Answer(200, "out of stock" if is_wrong else "price")
 
+    def query(self, pod, url, expression, headers):
+        self._reach(pod)
+        self._world.queries.append(expression)
+        readings = self._world.readings
+        return readings.pop(0) if readings[1:] else readings[0]
+
     def logs(self, generation, seconds):
         future = Future()
         future.set_result([])
@@ -271,10 +278,12 @@ class FakeRay:
             pod.closing = pod.finished = False
         if action in (protocol.OPEN, protocol.FORWARD):
             pod.forwarding = self._world.can_forward and bool((details or {}).get("forward"))
+        if action == protocol.SPLIT:
+            pod.step = details["split"] and {**details["split"], "until": now + details["seconds"]}
         pod.closing |= action in (protocol.CLOSE, protocol.HANG_UP)
         pod.finished |= action == protocol.FINISH
         pod.idle_clients &= action != protocol.HANG_UP
-        in_flight = int(pod.in_flight_until > now)
+        in_flight, head = int(pod.in_flight_until > now), self._world.head(pod.generation)
         return seen.Report(
             in_flight=in_flight,
             quiet_for=0 if pod.busy_clients else max(0, now - pod.in_flight_until),
@@ -290,6 +299,7 @@ class FakeRay:
             forwarding=pod.forwarding,
             ray=self._world.ray,
             lacks_auth=self._world.ray < (2, 52),
+            **splits.reported(self._world, pod, head and flaw_in(head.live)),
         )
 
 

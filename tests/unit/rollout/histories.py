@@ -35,6 +35,8 @@ CHANGES = {
     "exclude_head": (False, True),
     "keep_failed": (False, True),
     "epoch": ("", "again"),
+    "canary": ((), ("20%",), ("30%", "100%")),
+    "traffic": (None, "20%"),
     "service_name": ("shop-serve-svc", "shop-front"),
 }
 
@@ -83,7 +85,7 @@ class History:
         self.dice = dice = random.Random(seed)
         self.world = World(request_seconds=dice.choice((0, 4)), endpoints_lag=dice.random() < 0.5)
         self.stack = Stack(self.world)
-        first = {key: dice.choice(CHANGES[key]) for key in ("in_place", "overlap", "strategy", "workers")}
+        first = {key: dice.choice(CHANGES[key]) for key in ("in_place", "overlap", "strategy", "workers", "canary")}
         self.configs, self.story, self.struck = [Config(**first)], [f"seed {seed}"], Counter()
         self._is_disturbed = self._has_shared = False
 

@@ -5,6 +5,7 @@ from itertools import combinations
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.state import names
 from rayservice.state.record import Strategy
+from tests.unit.rollout import splits
 from tests.unit.rollout.configs import GATE_FLAWS, MIN_DRAIN
 from tests.unit.rollout.world import flaw_in
 
@@ -41,6 +42,7 @@ class Promise:
 
     def check_stop(self, generation):
         assert generation not in self._selected_generations(edited=True), f"{generation} is selected, and is stopped"
+        assert self.cuts_allowed or generation not in splits.targets(self._world), f"{generation} is forwarded to"
 
     def check_scale(self, deployment, replicas):
         """The selected generations keep as many workers between them as the smallest of them was asked to have."""
@@ -96,6 +98,10 @@ class Promise:
             if head and not head.had_traffic:
                 flaw = head.flaw or flaw_in(world.runtime(generation)["serve"] or head.config)
                 assert flaw not in GATE_FLAWS, f"{generation} is selected, with the flaw {flaw}"
+        for generation in splits.targets(world):
+            flaw = flaw_in(world.runtime(generation)["serve"])
+            assert generation in world.proven, f"{generation} is forwarded to, and was never seen ready"
+            assert flaw not in GATE_FLAWS, f"{generation} is forwarded to, with the flaw {flaw}"
         self._selected = selected
 
     def _is_edited(self):

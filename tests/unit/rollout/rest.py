@@ -1,5 +1,6 @@
 """What a service at rest looks like."""
 
+from rayservice.model.canary import ratio
 from rayservice.state import names
 
 
@@ -29,7 +30,10 @@ def assert_at_rest(stack, config):
     if standby := found.plan.standby_generation:
         assert {pod.generation for pod in world.behind(world.objects["Service", "shop-standby-svc"])} == {standby}
         assert_runs(world, standby, config.standby)
-        assert not any(pod.closing or world.has_clients(pod) for pod in world.nodes(standby))
+        assert not any(pod.closing or pod.busy_clients or pod.idle_clients for pod in world.nodes(standby))
+    weights = [world.runtime(name).get("split") for name in generations]
+    wanted = [(standby, float(ratio(config.traffic)))] if standby and config.traffic else []
+    assert [(split["generation"], split["weight"]) for split in weights if split] == wanted
 
 
 def assert_serves(world, generation, config):

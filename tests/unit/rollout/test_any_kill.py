@@ -12,12 +12,17 @@ OLD = Config()
 IN_PLACE = Config(in_place=True)
 ROLLING = Config(strategy="rolling", workers=2, replicas=4)
 RECREATE = Config(strategy="recreate")
+CANARY = Config(canary=("50%",), workers=2, replicas=2)
+HELD = Config(canary=("50%",), standby=OLD.but(price=2), traffic="20%")
 UPDATES = {
     "rolling": (ROLLING, ROLLING.but(price=2)),
     "rolling, bad halfway": (ROLLING, ROLLING.but(flaw="second")),
     "recreate": (RECREATE, RECREATE.but(price=2)),
     "recreate, bad in the bake": (RECREATE, RECREATE.but(flaw="errors")),
     "swap": (OLD.but(standby=OLD.but(price=2)), OLD.but(price=2, standby=OLD)),
+    "canary": (CANARY, CANARY.but(price=2)),
+    "bad in the canary": (CANARY, CANARY.but(flaw="errors")),
+    "promotion": (HELD, HELD.but(price=2, standby=OLD)),
     "good": (OLD, OLD.but(price=2)),
     "overlap": (OLD, OLD.but(price=2, overlap=1)),
     "bad in the gate": (OLD, OLD.but(flaw="constructor")),

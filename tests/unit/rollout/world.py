@@ -8,6 +8,7 @@ from rayservice.model.groups import HEAD_GROUP
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.record import Record
+from tests.unit.rollout import splits
 from tests.unit.rollout.archive import FakeArchive
 from tests.unit.rollout.configs import POD_FLAWS
 
@@ -52,6 +53,7 @@ class SimulatedPod:
     closing: bool = False
     finished: bool = False
     forwarding: bool = False
+    step: dict | None = None
     version: int = 0
     term: int = 0
     # Its clients
@@ -134,7 +136,10 @@ class World:
         """Gives the answer to a check with a url."""
         self.wrong_pods = ()
         """The names of those that fail a check."""
-        self.can_forward = self.keeps_baseline = True
+        self.can_forward = self.can_split = self.keeps_baseline = True
+        self.requests_per_tick = 10
+        self.readings, self.queries = [], []
+        """What Prometheus will answer, of which the last stays, and what it was asked."""
         self.shutdown_seconds = 0
         self.unseen_ports = ()
         self.ray = (2, 61)
@@ -254,11 +259,16 @@ class World:
         elif pod.closing:
             pod.busy_clients = False
         if pod.busy_clients:
-            pod.in_flight_until = max(pod.in_flight_until, self.now + self.request_seconds)
-            pod.answered += 10
-            if head := self.head(pod.generation):
-                head.had_traffic = True
-                pod.errors += 5 * (flaw_in(head.live) == "errors" and not pod.forwarding)
+            self._answer(pod)
+            for *_, targets in splits.in_force(self, pod):
+                self._answer(targets[0])
+
+    def _answer(self, pod):
+        pod.in_flight_until = max(pod.in_flight_until, self.now + self.request_seconds)
+        pod.answered += self.requests_per_tick
+        if head := self.head(pod.generation):
+            head.had_traffic = True
+            pod.errors += self.requests_per_tick // 2 * (flaw_in(head.live) == "errors" and not pod.forwarding)
 
     def _run_serve(self, generation):
         head = self.head(generation)
