@@ -20,7 +20,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses, networkpolicies]
     verbs: [get, list, watch, create, patch, delete]
-  # With faultTolerance.rocksdb.
+  # With faultTolerance.rocksdb or cache.size.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]

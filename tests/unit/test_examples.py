@@ -24,7 +24,7 @@ PLATFORM = {
 }
 
 
-@pytest.mark.parametrize("name", ["embeddings", "llm"])
+@pytest.mark.parametrize("name", ["embeddings", "llm", "llm-two-nodes"])
 def test_the_stack_files_are_valid(name):
     assert main(["validate", "--strict", str(EXAMPLES / f"{name}.yaml")]) == 0
 
@@ -36,8 +36,9 @@ def test_dev_fetches_what_the_embeddings_example_downloads():
     assert application["args"] == {"model": embeddings.MODELS[0]}
 
 
-def test_the_llm_passes_the_prod_policies():
-    assert violations(read_yaml(EXAMPLES / "llm.yaml")["config"]["rayservice:services"]["chat"], "prod") == {}
+@pytest.mark.parametrize("name", ["llm", "llm-two-nodes"])
+def test_the_llms_pass_the_prod_policies(name):
+    assert violations(read_yaml(EXAMPLES / f"{name}.yaml")["config"]["rayservice:services"]["chat"], "prod") == {}
 
 
 class WithPlatform(Echo):

@@ -34,12 +34,14 @@ def steps_of(record: Record, plan: Plan, strategy: Strategy) -> tuple[CanaryStep
 def fraction_for(weight: str, size: Size, config: Document) -> Fraction:
     """Returns the fraction of the full size that carries a weight.
 
-    Serve rounds a deployment's part to the nearest replica, and none may get fewer than the weight needs.
+    Serve rounds a deployment's part to the nearest replica, and none may get fewer than the weight needs. A
+    replica that spans pods gets all of them.
     """
     part = ratio(weight)
     needed = {count: math.ceil(count * part) for count in _replica_counts(size, config)}
     enough = (Fraction(100 * replicas - 49, 100 * count) for count, replicas in needed.items() if replicas > 1)
-    return max([part, *enough])
+    fraction, unit = max([part, *enough]), size.replica_fraction
+    return min(Fraction(1), unit * math.ceil(fraction / unit)) if unit else fraction
 
 
 def _replica_counts(size: Size, config: Document) -> Iterator[int]:

@@ -12,6 +12,7 @@ from rayservice.health.shards import pods_per_replica
 from rayservice.rollout.steps import scale_in
 from rayservice.rollout.steps.disruption_budget import set_budget
 from rayservice.state import names
+from rayservice.state.canary import fraction_for
 from rayservice.state.observations import Pod, RayNode, Snapshot
 from rayservice.state.sizes import Size, in_whole_replicas, next_fraction, part_of
 from tests.unit.health.test_capacity import gpu_nodes, in_bundles
@@ -110,6 +111,12 @@ def test_at_each_rolling_step_the_replicas_of_both_sides_fit_their_pods(surge, s
             assert new > before
             for fraction in (new, old):
                 assert max(1, int(replicas * fraction + Fraction(1, 2))) * span <= part_of(size.pods, fraction)["gpu"]
+
+
+@pytest.mark.parametrize(("weight", "pods"), [("5%", 4), ("50%", 4), ("60%", 8)])
+def test_a_canary_gets_the_pods_of_whole_replicas(weight, pods):
+    size = Size(pods={"gpu": 8}, replicas={"llm": {"Model": 2}}, spans={"gpu": 4})
+    assert part_of(size.pods, fraction_for(weight, size, {"applications": []})) == {"gpu": pods}
 
 
 def test_before_a_scale_in_only_the_pods_of_shards_are_made_costly():
