@@ -12,7 +12,7 @@ INACTIVE = "inactive"
 """It has been replaced, or has failed."""
 
 _CANDIDATE_HAS_TRAFFIC = ("switching", "baking")
-_CANDIDATE_IS_TESTED = ("recreating", "gating", "canary", "rolling", "warming")
+_CANDIDATE_IS_TESTED = ("pulling", "recreating", "gating", "canary", "rolling", "warming")
 _NOTHING_SERVES = ("recreating", "gating", "restarting")
 
 

@@ -19,12 +19,13 @@ from rayservice.state.record import SHARING_PHASES, Failure, Phase, Record, Stra
 from .errors import ReleaseFailed, RolloutError
 from .outcome import Outcome, announce_failure
 from .run import Run
-from .steps import bake, canary, drain, gate, switch
+from .steps import bake, canary, drain, gate, pull, switch
 from .steps.evidence import Evidence
 from .steps.roles import publish_roles
 from .strategies import in_place, recreate, rolling, standby, suspend
 
 STEPS: dict[Phase, Callable[[Run, Plan], None]] = {
+    Phase.PULLING: pull.pull_images,
     Phase.RECREATING: recreate.make_room,
     Phase.GATING: gate.gate_candidate,
     Phase.CANARY: canary.take_steps,
@@ -50,6 +51,7 @@ class Route:
     end: Phase = Phase.SETTLED
 
 
+_MAKE_ROOM = (Phase.PULLING, Phase.RECREATING)
 _PROVE = (Phase.GATING, Phase.CANARY)
 _TAKE_TRAFFIC = (Phase.SWITCHING, Phase.BAKING, Phase.DRAINING)
 _GIVE_BACK = (Phase.RETURNING, Phase.DISCARDING)
@@ -57,7 +59,7 @@ _GIVE_BACK = (Phase.RETURNING, Phase.DISCARDING)
 ROUTES = {
     Strategy.BLUE_GREEN: Route((*_PROVE, *_TAKE_TRAFFIC), _GIVE_BACK),
     Strategy.ROLLING: Route((*_PROVE, Phase.ROLLING, *_TAKE_TRAFFIC), (Phase.ROLLING_BACK, *_GIVE_BACK)),
-    Strategy.RECREATE: Route((Phase.RECREATING, Phase.GATING, *_TAKE_TRAFFIC), (Phase.RESTARTING, *_GIVE_BACK)),
+    Strategy.RECREATE: Route((*_MAKE_ROOM, Phase.GATING, *_TAKE_TRAFFIC), (Phase.RESTARTING, *_GIVE_BACK)),
     Strategy.IN_PLACE: Route((Phase.ADJUSTING,), (Phase.REVERTING,)),
     Strategy.STANDBY: Route((Phase.WARMING,), (Phase.DISCARDING,)),
     Strategy.SUSPEND: Route((Phase.SUSPENDING,), end=Phase.SUSPENDED),
@@ -66,6 +68,8 @@ ROUTES = {
 
 def next_phase(strategy: Strategy, phase: Phase, failed: bool) -> Phase:
     route = ROUTES[strategy]
+    if failed and phase == Phase.PULLING:
+        return Phase.DISCARDING  # The stable generation has given up nothing yet.
     if failed and can_go_back(strategy, phase):
         return route.back[0]
     if failed and phase == Phase.RETURNING:
@@ -127,14 +131,15 @@ def resumed(record: Record, plan: Plan, is_serving: bool) -> Record:
         return record if phase == Phase.SUSPENDED and update is None else record.settled()
     has_failed = update.failure and record.candidate == plan.generation
     if record.is_recreating and not is_serving and plan.generation != record.stable and not has_failed:
-        return begun(record, update.but(failure=None), plan.generation)  # Going back first would only add downtime.
+        # Going back first, or pulling, would only add downtime.
+        return begun(record, update.but(failure=None), plan.generation).but(phase=Phase.RECREATING)
     if not can_go_back(update.strategy, phase):
         return record
     if update.failure:
         return _advanced(record, update, update.failure.reason)
     if phase in SHARING_PHASES and record.candidate == plan.generation:
         return record
-    had_no_traffic = phase in (Phase.GATING, Phase.WARMING) and not record.is_recreating
+    had_no_traffic = phase in (Phase.PULLING, Phase.GATING, Phase.WARMING) and not record.is_recreating
     if had_no_traffic or (phase == Phase.ADJUSTING and record.stable == plan.generation):
         return record.settled()  # There is nothing to undo, and the plan begins again with the same pods.
     return _advanced(record, update, Reason.SUPERSEDED)

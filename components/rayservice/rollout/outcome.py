@@ -12,6 +12,7 @@ from .errors import ReleaseFailed
 from .run import Run
 
 _FAILURES = {
+    Phase.PULLING: ("GateFailed", "could not pull its images"),
     Phase.RECREATING: ("GateFailed", "failed the gate"),
     Phase.GATING: ("GateFailed", "failed the gate"),
     Phase.CANARY: ("CanaryFailed", "failed the canary"),
@@ -57,7 +58,7 @@ def explain_failure(run: Run, plan: Plan, outcome: Outcome) -> str:
     elif phase == Phase.ADJUSTING:
         result = "It has its last good config and sizes back."
         headline = f"{plan.generation} {what}. {'It is not healthy.' if outcome.setbacks else result}"
-    elif phase in (Phase.RECREATING, Phase.GATING):
+    elif phase in (Phase.PULLING, Phase.RECREATING, Phase.GATING):
         headline = f"{plan.generation} {what}, and got no traffic."
     else:
         result = "has nothing to go back to" if Phase.RETURNING in outcome.setbacks else "its traffic was put back"

@@ -15,6 +15,7 @@ class Phase(TextEnum):
     """What the rollout is doing. `rollout/machine.py` has their order."""
 
     SETTLED = "settled"
+    PULLING = "pulling"
     RECREATING = "recreating"
     GATING = "gating"
     CANARY = "canary"
@@ -127,7 +128,7 @@ class Record(Stored):
     @property
     def pending(self) -> str | None:
         """The generation that is on its way to taking traffic."""
-        starting = (Phase.RECREATING, Phase.GATING, Phase.CANARY, Phase.ROLLING, Phase.WARMING)
+        starting = (Phase.PULLING, Phase.RECREATING, Phase.GATING, Phase.CANARY, Phase.ROLLING, Phase.WARMING)
         return self.candidate if self.phase in starting else None
 
     @property

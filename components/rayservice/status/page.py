@@ -13,7 +13,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _OF_THE_OLD = ("recreating", "draining", "restarting")
 """The phases that act on the generation that served before."""
 _KINDS = {
-    "start": ("gating", "warming", "adjusting", "restarting"),
+    "start": ("pulling", "gating", "warming", "adjusting", "restarting"),
     "watch": ("canary", "rolling", "switching", "baking"),
     "back": ("rolling-back", "returning", "reverting"),
 }

@@ -16,7 +16,10 @@ from tests.unit.rollout.configs import READY_TIMEOUT, Config
 from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.rest import assert_at_rest
 
-strategies = pytest.mark.parametrize("old", [Config(strategy="rolling", workers=2, replicas=2)], ids=["rolling"])
+_NAMES = ("rolling", "recreate")
+strategies = pytest.mark.parametrize(
+    "old", [Config(strategy=name, workers=2, replicas=2) for name in _NAMES], ids=_NAMES
+)
 
 
 @strategies
@@ -70,6 +73,16 @@ def test_the_next_run_removes_what_a_killed_one_left(old, strategy):
     assert stack.up(new).ok
     assert stack.world.pullers() == []
     assert_at_rest(stack, new)
+
+
+def test_a_recreation_that_was_left_down_goes_on_without_pulling():
+    old = Config(strategy="recreate", workers=2)
+    stack = deployed(old)
+    stack.kill_before("apply", old.but(build=2), nth=1)
+    assert not stack.world.serving()
+    outcome = stack.up(old.but(build=3))
+    assert outcome.ok
+    assert not {"create puller", "record pulling"} & set(outcome.process.writes)
 
 
 def group_of(name="gpu", pod=None, **container):
