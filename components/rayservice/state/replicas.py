@@ -1,0 +1,26 @@
+"""Which of a multi-host group's StatefulSets are to have pods."""
+
+from collections.abc import Sequence
+
+from rayservice.pod.hosts import index_of
+
+from .observations import LiveGroup, LiveReplica, Pod
+
+
+def by_worth(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
+    """Orders the replicas so that a group of any size runs on the first ones.
+
+    Those that run come first: the ones that serve, then the whole ones. Of those with no pods wanted, one whose last
+    pods are still stopping comes last, since its new pods would have to wait for their names.
+    """
+
+    def rank(replica: LiveReplica) -> tuple[object, ...]:
+        own = [pod for pod in pods if pod.replica == replica.name]
+        if not replica.pods:
+            return 1, bool(own), index_of(replica.name)
+        staying = [pod for pod in own if not pod.terminating]
+        is_whole = sum(pod.running for pod in staying) == group.hosts
+        is_placed = any(pod.scheduled for pod in staying)
+        return 0, not is_whole, not any(pod.ready for pod in staying), not is_placed, index_of(replica.name)
+
+    return sorted(group.members, key=rank)
