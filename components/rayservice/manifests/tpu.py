@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from rayservice.model.fields import Document
-from rayservice.model.tpu import Slice
+from rayservice.model.groups import Group, ray_container
+from rayservice.model.tpu import Slice, slice_of
 from rayservice.state import names
 
 _NODE_POOL = "cloud.google.com/gke-nodepool"
@@ -14,12 +15,20 @@ _DEVICE_PLUGIN = {
     "TPU_DEVICE_PLUGIN_ADDR": {"value": "$(TPU_DEVICE_PLUGIN_HOST_IP):2112"},
 }
 HOST_INDEX = {"valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"}}}
-SINGLE_HOST = {
+_SINGLE_HOST = {
     "TPU_WORKER_ID": {"value": "0"},
     "TPU_NAME": {"valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
     **_DEVICE_PLUGIN,
 }
-"""The variables of a pod that is a slice by itself."""
+
+
+def as_single_host(group: Group, template: Document) -> Document:
+    """Adds the variables of a pod that is a slice by itself, without any that the user has set."""
+    if (tpus := slice_of(group)) and tpus.hosts == 1:
+        ray = ray_container(template)
+        given = {item["name"] for item in ray["env"]}
+        ray["env"][:0] = [{"name": name, **entry} for name, entry in _SINGLE_HOST.items() if name not in given]
+    return template
 
 
 def variables(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rayservice.pod.hosts import index_of
 
-from .observations import LiveGroup, LiveReplica, Pod
+from .observations import LiveGroup, LiveReplica, Pod, Snapshot
 
 
 def by_worth(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
@@ -24,3 +24,13 @@ def by_worth(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
         return 0, not is_whole, not any(pod.ready for pod in staying), not is_placed, index_of(replica.name)
 
     return sorted(group.members, key=rank)
+
+
+def left_at(snapshot: Snapshot, name: str, size: int) -> list[Pod]:
+    """Returns the pods that a group keeps at this size. Which of a Deployment's those are is not known, so any do."""
+    pods = [pod for pod in snapshot.pods if pod.group == name]
+    for group in snapshot.groups:
+        if group.name == name and group.members:
+            kept = {replica.name for replica in by_worth(group, pods)[:size]}
+            return [pod for pod in pods if pod.replica in kept]
+    return pods[:size]

@@ -40,7 +40,7 @@ def missing_pod_group(api: Api, service: ResolvedSpec) -> str | None:
 
 def reasons(api: Api, namespace: str, pods: Sequence[Pod]) -> dict[str, str]:
     """Returns why each queued pod waits, or "" while that is not known. Only Kueue does not say it on the pod."""
-    found = {pod.name: pod.scheduler_message for pod in pods if pod.scheduler != KUEUE}
+    found = {pod.name: pod.scheduler_message for pod in pods if not pod.queue.startswith(f"{KUEUE}/")}
     if gated := [pod for pod in pods if pod.name not in found]:
         try:
             workloads = _workloads(api, namespace)

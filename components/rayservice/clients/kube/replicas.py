@@ -12,6 +12,13 @@ from rayservice.state.observations import LiveGroup, LiveReplica
 
 from . import formats
 
+_MIXED = (0, 0)
+"""Bounds that no plan has, for a group whose StatefulSets disagree."""
+
+
+def is_replica(item: Document) -> bool:
+    return names.HOSTS_ANNOTATION in item["metadata"].get("annotations", {})
+
 
 def lacks_pods(item: Document) -> bool:
     return bool(item.get("status", {}).get("replicas", 0) < item["spec"]["replicas"])
@@ -39,10 +46,6 @@ def live_groups(stateful_sets: Sequence[Document], refusals: Sequence[Document])
                 for item, one in zip(items, each, strict=True)
             ),
         )
-
-
-_MIXED = (0, 0)
-"""Bounds that no plan has, for a group whose StatefulSets disagree."""
 
 
 def _refusal(short: Sequence[Document], refusals: Sequence[Document]) -> str:

@@ -11,14 +11,14 @@ from ..files import replace
 class Ticket:
     def __init__(self, folder: str = hosts.TICKET_FOLDER, run: str = protocol.RUN_FOLDER) -> None:
         self._given, self._used = Path(folder, hosts.TICKET), Path(run, hosts.TICKET)
+        self._has_taken = False
 
-    def take(self) -> bool:
-        """Uses up a new ticket, and returns whether there was one. A restarted container finds its last one used."""
-        given = _read(self._given)
-        if not given or given == _read(self._used):
-            return False
-        replace(self._used, given)
-        return True
+    def is_taken(self) -> bool:
+        """Uses up a new ticket if there is one. A restarted container finds its last one used, and waits."""
+        if not self._has_taken and (given := _read(self._given)) not in ("", _read(self._used)):
+            replace(self._used, given)
+            self._has_taken = True
+        return self._has_taken
 
 
 def _read(path: Path) -> str:
