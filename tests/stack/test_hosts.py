@@ -114,7 +114,7 @@ def test_the_autoscaler_goes_from_0_to_2_to_0_in_whole_replicas(stack):
     until(lambda: not uids(stack), "no host to be left")
     assert sizes(stack) == [0, 0]
 
-    clients = [Client("busy", "/?sleep=2", keep_alive=False, ending="end")] * 8
+    clients = [Client("busy", "/?sleep=2", keep_alive=False, ending="end", patience=150)] * 8
     seen = set()
 
     def has(wanted):

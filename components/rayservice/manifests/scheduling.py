@@ -31,8 +31,9 @@ def queued(place: Placement, workload: Document, hosts: int = 1) -> Document:
         "schedulerName": scheduler.scheduler_name,
         "priorityClassName": not scheduler.reads_workloads and given.priority_class,
     }
+    annotations[names.QUEUE_ANNOTATION] = queue_of(given, template)
     ours = {
-        "metadata": {"labels": labels, "annotations": {**annotations, names.QUEUE_ANNOTATION: queue_of(given)}},
+        "metadata": {"labels": labels, "annotations": annotations},
         "spec": {key: value for key, value in spec.items() if value},
     }
     template = overlay(ours, template)
@@ -40,9 +41,12 @@ def queued(place: Placement, workload: Document, hosts: int = 1) -> Document:
     return overlay(workload, {"metadata": {"labels": own}, "spec": {"template": template}})
 
 
-def queue_of(given: Scheduling) -> str:
-    """Returns the value of QUEUE_ANNOTATION."""
-    return f"{given.scheduler}/{given.queue or ''}"
+def queue_of(given: Scheduling, template: Document) -> str:
+    """Returns the value of QUEUE_ANNOTATION for a group's pods, whose template may name another queue."""
+    scheduler, metadata = SCHEDULERS[given.scheduler], template.get("metadata", {})
+    written = {**metadata.get("labels", {}), **metadata.get("annotations", {})}
+    keys = (key for key, value in {**scheduler.labels, **scheduler.annotations}.items() if value == "{queue}")
+    return f"{given.scheduler}/{next((written[key] for key in keys if key in written), given.queue or '')}"
 
 
 def pod_group(place: Placement, generation: str, replica: Document, hosts: int) -> Document | None:
@@ -52,8 +56,9 @@ def pod_group(place: Placement, generation: str, replica: Document, hosts: int) 
         return None
     spec: Document = {"minMember": hosts}
     if scheduler.has_queues:
-        priority = replica["spec"]["template"]["spec"].get("priorityClassName")
-        spec |= {key: value for key, value in (("queue", given.queue), ("priorityClassName", priority)) if value}
+        template = replica["spec"]["template"]
+        queue, priority = queue_of(given, template).partition("/")[2], template["spec"].get("priorityClassName")
+        spec |= {key: value for key, value in (("queue", queue), ("priorityClassName", priority)) if value}
     return place.object(scheduler.pod_group, replica["metadata"]["name"], generation, spec=spec)
 
 

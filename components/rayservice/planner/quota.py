@@ -19,9 +19,14 @@ _UNITS = {"cpu": "CPU", "memory": "memory", "gpu": "GPU", TPU: "TPU"}
 
 def quota(service: ResolvedSpec, found: PlanResult, strategy: Strategy) -> list[str]:
     """Returns a line of the preview for each queue that a release goes through."""
-    given = (release.spec.scheduling for release in service.releases if not found.plan.suspend)
+    queues = {
+        queue_of(given, group.pod())
+        for release in service.releases
+        if (given := release.spec.scheduling) and SCHEDULERS[given.scheduler].has_queues and not found.plan.suspend
+        for group in release.groups
+    }
     lines = []
-    for queue in dict.fromkeys(queue_of(item) for item in given if item and SCHEDULERS[item.scheduler].has_queues):
+    for queue in sorted(queues):
         amounts = now_and_at_peak(service, found, strategy, queue)
         peak = _listed({name: most for name, (_, most) in amounts.items()}) or "nothing"
         more = _listed({name: most - now for name, (now, most) in amounts.items()})

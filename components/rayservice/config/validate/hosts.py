@@ -1,23 +1,27 @@
 """Multi-host groups, TPU slices and `scheduling`."""
 
+import re
 from collections.abc import Iterator
 
 from rayservice.model.errors import Problem, warning
 from rayservice.model.groups import MAX_MULTI_HOST_REPLICAS, RAY_CONTAINER, TPU, Group
 from rayservice.model.resolved import ResolvedSpec
-from rayservice.model.schedulers import SCHEDULERS
+from rayservice.model.schedulers import SCHEDULERS, YUNIKORN
 from rayservice.model.tpu import TOPOLOGY_LABEL, slice_of
 from rayservice.model.unknown import UNKNOWN
 
 from .places import path_of
 
 
-def scheduling_problems(service: ResolvedSpec) -> Iterator[Problem]:
-    if (given := service.spec.scheduling) is None:
+def scheduling_problems(service: ResolvedSpec, is_partial: bool) -> Iterator[Problem]:
+    if (given := service.spec.scheduling) is None or is_partial:
         return
     scheduler = SCHEDULERS[given.scheduler]
     if scheduler.needs_queue and not given.queue:
         yield Problem(("scheduling", "queue"), f"is required, since {scheduler.title} has no default. Name a queue")
+    if given.queue and given.scheduler != YUNIKORN and not re.fullmatch(r"[-.a-z0-9]+", given.queue):
+        message = f"expected the name of one of {scheduler.title}'s queues: lower-case letters, digits, '-' and '.'"
+        yield Problem(("scheduling", "queue"), message, given.queue)
     if given.queue and not scheduler.has_queues:
         yield warning(("scheduling", "queue"), f"{scheduler.title} has no queues, so this has no effect. Remove it")
     for key in sorted(scheduler.labels.keys() & service.spec.labels.keys()):
