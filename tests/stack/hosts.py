@@ -58,7 +58,9 @@ class HostWatcher(Watcher):
     def first_placed(self, generation):
         """The version at which the first of its hosts had a node."""
         pods = self._pods(generation)
-        return min(version for version, pod in pods if REPLICA in pod["metadata"]["labels"] and "nodeName" in pod["spec"])
+        return min(
+            version for version, pod in pods if REPLICA in pod["metadata"]["labels"] and "nodeName" in pod["spec"]
+        )
 
     def placed_generations(self):
         """Those of which any host had a node."""

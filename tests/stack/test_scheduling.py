@@ -73,7 +73,9 @@ def test_an_update_waits_for_kueues_quota_and_no_half_of_a_gang_runs(queued):
             time.sleep(10)
             assert gated(stack) == [f"{new}-pair-0-0", f"{new}-pair-0-1"]
 
-            before = int(json.loads(stack.kubectl("get", "--raw", "/api/v1/pods?limit=1"))["metadata"]["resourceVersion"])
+            before = int(
+                json.loads(stack.kubectl("get", "--raw", "/api/v1/pods?limit=1"))["metadata"]["resourceVersion"]
+            )
             set_quota(stack, 6)
             up.finish()
     print(f"waited {events.between('Queued', 'Admitted'):.0f} s after the Event; both updates: {load.summary()}")
@@ -114,10 +116,15 @@ def test_under_kueue_a_gang_is_rebuilt_and_gives_its_quota_back(queued):
 @pytest.mark.parametrize("scheduler", ["kueue", "volcano", "yunikorn", "kai", "coscheduling"])
 def test_the_api_server_takes_each_schedulers_objects_and_a_tpu_slices(stack, scheduler):
     """All are dry runs. KAI's CRD is in no module that can be fetched, so its PodGroup is left to a unit test."""
-    raw = config("v1", 2, scheduling={"scheduler": scheduler, "queue": "ml", "priorityClass": "system-cluster-critical"})
+    raw = config(
+        "v1", 2, scheduling={"scheduler": scheduler, "queue": "ml", "priorityClass": "system-cluster-critical"}
+    )
     raw["workers"]["pair"] |= {"tpu": 4, "template": {"spec": {"nodeSelector": SLICE}}}
     place = Placement(load_service("shop", raw, stack.folder), stack.namespace, "test")
-    objects = [*generation_objects(place, "shop-1", b"").values(), *extras(place, "shop-1", (), lambda _: None).values()]
+    objects = [
+        *generation_objects(place, "shop-1", b"").values(),
+        *extras(place, "shop-1", (), lambda _: None).values(),
+    ]
     objects = [item for item in objects if not item["apiVersion"].startswith("scheduling.run.ai/")]
     templates = [item["spec"]["template"] for item in objects if item["kind"] == "StatefulSet"]
     objects += [{"apiVersion": "v1", "kind": "Pod", **item} for item in json.loads(json.dumps(templates[:1]))]

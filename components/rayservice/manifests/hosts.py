@@ -21,7 +21,9 @@ from .scheduling import pod_group, queued
 _TICKET_VOLUME = {
     "name": "rayservice-ticket",
     "downwardAPI": {
-        "items": [{"path": hosts.TICKET, "fieldRef": {"fieldPath": f"metadata.annotations['{hosts.TICKET_ANNOTATION}']"}}]
+        "items": [
+            {"path": hosts.TICKET, "fieldRef": {"fieldPath": f"metadata.annotations['{hosts.TICKET_ANNOTATION}']"}}
+        ]
     },
 }
 

@@ -10,12 +10,12 @@ from rayservice.state import names
 _NODE_POOL = "cloud.google.com/gke-nodepool"
 _PROCESS_PORT = 8471
 _MEGASCALE_PORT = 8081
-_DEVICE_PLUGIN = {
+_DEVICE_PLUGIN: dict[str, Document] = {
     "TPU_DEVICE_PLUGIN_HOST_IP": {"valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}},
     "TPU_DEVICE_PLUGIN_ADDR": {"value": "$(TPU_DEVICE_PLUGIN_HOST_IP):2112"},
 }
-HOST_INDEX = {"valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"}}}
-_SINGLE_HOST = {
+HOST_INDEX: Document = {"valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"}}}
+_SINGLE_HOST: dict[str, Document] = {
     "TPU_WORKER_ID": {"value": "0"},
     "TPU_NAME": {"valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
     **_DEVICE_PLUGIN,
@@ -51,7 +51,7 @@ def affinity(given: Document, replica: str) -> Document:
     label, required = names.REPLICA_NAME_LABEL, "requiredDuringSchedulingIgnoredDuringExecution"
     others = [{"key": label, "operator": "Exists"}, {"key": label, "operator": "NotIn", "values": [replica]}]
     anywhere = [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}]
-    terms = {
+    terms: dict[str, Document] = {
         "podAffinity": {"labelSelector": {"matchLabels": {label: replica}}},
         "podAntiAffinity": {
             "labelSelector": {"matchExpressions": others},

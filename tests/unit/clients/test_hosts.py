@@ -134,7 +134,10 @@ def test_kueues_reason_comes_from_the_gangs_own_workload(workloads, ending):
     cluster = Cluster(scheduling={"queue": "ml"})
 
     def workload(owner, status):
-        return {"metadata": {"name": "x", "ownerReferences": [{"kind": "StatefulSet", "name": owner}]}, "status": status}
+        return {
+            "metadata": {"name": "x", "ownerReferences": [{"kind": "StatefulSet", "name": owner}]},
+            "status": status,
+        }
 
     other = workload(SECOND, {"conditions": [{"type": "QuotaReserved", "status": "False", "message": "other"}]})
     cluster.more["workloads"] = workloads if isinstance(workloads, Refused) else [other, workload(FIRST, workloads)]

@@ -33,13 +33,17 @@ def labelled(labels, **keys):
         (config(scheduling={"scheduler": "kueue"}), "scheduling.queue: is required, since Kueue has no default"),
         (config(scheduling={"scheduler": "kai"}), "scheduling.queue: is required"),
         (config(scheduling={"scheduler": "volcano", "queue": "a b"}), "scheduling.queue"),
-        (config(scheduling={"queue": "ML_team"}), "scheduling.queue: got \"ML_team\": expected the name of"),
+        (config(scheduling={"queue": "ML_team"}), 'scheduling.queue: got "ML_team": expected the name of'),
         (config(scheduling={"queue": Secret("ml")}), "a secret cannot be a name or a label"),
         (config(scheduling={"queue": "a"}, labels={"kueue.x-k8s.io/queue-name": "b"}), "scheduling sets this label"),
         (config(rollout={"queueTimeout": 0}), "rollout.queueTimeout"),
         (labelled({"volcano.sh/queue-name": "a", "kai.scheduler/queue": "b"}), "asks for another scheduler"),
         (
-            {"manifest": manifest(cluster={"enableInTreeAutoscaling": True}, worker={"numOfHosts": 2, "maxReplicas": 999})},
+            {
+                "manifest": manifest(
+                    cluster={"enableInTreeAutoscaling": True}, worker={"numOfHosts": 2, "maxReplicas": 999}
+                )
+            },
             "maxReplicas: got 999: expected a maximum of 100",
         ),
     ],
@@ -64,7 +68,11 @@ def test_warned_of(raw, said):
 
 
 def test_room_is_counted_in_pods():
-    needs = {"num_replicas": 2, "placement_group_bundles": [{"CPU": 1}, {"CPU": 1}], "ray_actor_options": {"num_cpus": 1}}
+    needs = {
+        "num_replicas": 2,
+        "placement_group_bundles": [{"CPU": 1}, {"CPU": 1}],
+        "ray_actor_options": {"num_cpus": 1},
+    }
     assert warnings(config(needs, workers={"w": {"cpu": 1, "hosts": 2, "replicas": 2}})) == []
     assert "needs room for 2" in errors(config(needs, workers={"w": {"cpu": 1, "hosts": 2}}))[0]
 

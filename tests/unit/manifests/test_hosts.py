@@ -46,7 +46,11 @@ def test_each_replica_that_may_run_has_a_stateful_set_with_no_pods():
     assert replicas(found) == [FIRST, SECOND]
     assert "worker-w" not in found
     spec = found["replica-w-1"]["spec"]
-    assert (spec["replicas"], spec["podManagementPolicy"], spec["updateStrategy"]["type"]) == (0, "Parallel", "OnDelete")
+    assert (spec["replicas"], spec["podManagementPolicy"], spec["updateStrategy"]["type"]) == (
+        0,
+        "Parallel",
+        "OnDelete",
+    )
     labels = spec["template"]["metadata"]["labels"]
     assert spec["selector"]["matchLabels"].items() <= labels.items()
     assert not found["replica-w-0"]["spec"]["selector"]["matchLabels"].items() <= labels.items()

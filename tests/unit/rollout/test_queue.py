@@ -13,7 +13,11 @@ V1 = Config()
 
 def up_with_a_wait(monkeypatch, seconds, config):
     stack = deployed(V1)
-    (old,), end, listed = {pod.generation for pod in stack.world.pods.values()}, stack.world.now + seconds, FakeCluster.pods
+    (old,), end, listed = (
+        {pod.generation for pod in stack.world.pods.values()},
+        stack.world.now + seconds,
+        FakeCluster.pods,
+    )
 
     def pods(cluster, selector):
         held = {"scheduled": False, "ready": False, "containers": (), "queue": "kueue/ml", "is_queued": True}
@@ -38,7 +42,10 @@ def test_it_does_not_count_towards_the_ready_timeout(monkeypatch):
 
 @pytest.mark.parametrize(
     ("seconds", "flaw", "said"),
-    [(4000, None, "rollout.queueTimeout (1h):\nthe head waits in Kueue's queue ml: no quota"), (30, "size", "never fit")],
+    [
+        (4000, None, "rollout.queueTimeout (1h):\nthe head waits in Kueue's queue ml: no quota"),
+        (30, "size", "never fit"),
+    ],
 )
 def test_it_has_a_timeout_of_its_own_and_excuses_no_fault(monkeypatch, seconds, flaw, said):
     result, _ = up_with_a_wait(monkeypatch, seconds, V1.but(price=2, flaw=flaw))

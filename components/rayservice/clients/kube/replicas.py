@@ -33,7 +33,9 @@ def live_groups(stateful_sets: Sequence[Document], refusals: Sequence[Document])
     for items in by_group.values():
         each = [formats.live_group(item) for item in items]
         # The templates differ by their replica's name, and a resize adds more.
-        images = {container.get("image") for item in items for container in item["spec"]["template"]["spec"]["containers"]}
+        images = {
+            container.get("image") for item in items for container in item["spec"]["template"]["spec"]["containers"]
+        }
         yield replace(
             each[0],
             replicas=sum(bool(item.replicas) for item in each),

@@ -38,7 +38,9 @@ def _of_hosts(group: Group) -> Iterator[Problem]:
         return
     if group.replicas.max > MAX_MULTI_HOST_REPLICAS:
         why = "each replica of several hosts has a StatefulSet, which is made ahead"
-        yield Problem(("replicas",), f"expected a maximum of {MAX_MULTI_HOST_REPLICAS} or less: {why}", group.replicas.max)
+        yield Problem(
+            ("replicas",), f"expected a maximum of {MAX_MULTI_HOST_REPLICAS} or less: {why}", group.replicas.max
+        )
     spec = group.pod()["spec"]
     for key in ("hostname", "subdomain"):
         if spec.get(key):
@@ -54,7 +56,9 @@ def _of_slice(group: Group) -> Iterator[Problem]:
     if tpus is None or UNKNOWN in tpus.topology:
         return
     if tpus.hosts and tpus.hosts != group.hosts:
-        message = f"a {tpus.topology} slice with {tpus.chips_per_host} TPUs in each pod has {tpus.hosts} hosts. Set that"
+        message = (
+            f"a {tpus.topology} slice with {tpus.chips_per_host} TPUs in each pod has {tpus.hosts} hosts. Set that"
+        )
         # A group without `hosts` was accepted before there was such a key.
         yield (Problem if group.hosts > 1 else warning)(("hosts",), message, group.hosts)
     elif not tpus.hosts and group.hosts > 1:
