@@ -1,4 +1,4 @@
-"""The objects of multi-host groups, TPU slices and gangs. tests/stack/test_scheduling.py gives them to an API server."""
+"""The objects of multi-host groups, TPU slices and gangs. A stack test gives them to a real API server."""
 
 import copy
 import json
@@ -167,7 +167,7 @@ def test_each_scheduler_gets_its_documented_fields(scheduler):
 
     def marks(role):
         metadata = found[role]["spec"]["template"]["metadata"]
-        return {**metadata["labels"], **metadata["annotations"]}.items()
+        return {**metadata["labels"], **metadata.get("annotations", {})}.items()
 
     assert single.items() <= marks("head")
     assert marks("head").isdisjoint(gang.items())

@@ -43,7 +43,7 @@ def test_it_does_not_count_towards_the_ready_timeout(monkeypatch):
 @pytest.mark.parametrize(
     ("seconds", "flaw", "said"),
     [
-        (4000, None, "rollout.queueTimeout (1h):\nthe head waits in Kueue's queue ml: no quota"),
+        (4000, None, "rollout.queueTimeout (60m):\nthe head waits in Kueue's queue ml: no quota"),
         (30, "size", "never fit"),
     ],
 )
