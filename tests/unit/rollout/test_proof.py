@@ -101,7 +101,7 @@ def test_one_that_only_waits_for_the_gpu_is_not_counted_as_awake():
         record=SimpleNamespace(generations={"old": SimpleNamespace(pinned=None, sizes={}, max_sizes={})}),
         sizes=lambda _: {},
         now=lambda: 0,
-        observe=lambda _: SimpleNamespace(head=True, serve=seen),
+        observe=lambda _: SimpleNamespace(head=True, serve=seen, nodes=(), pods=()),
     )
     assert full_size(run, "old").replicas == {"a": {"D": 1}}
 
