@@ -34,6 +34,17 @@ rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
     verbs: [patch]
+  # With a group's hosts, beside the rules for workers that autoscale.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [statefulsets/scale]
+    verbs: [patch]
+  # With hosts and the scheduler volcano, kai or coscheduling. Only that scheduler's group is needed.
+  - apiGroups: [scheduling.volcano.sh, scheduling.run.ai, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch, create, patch, delete]
   # With route. Without one, not even `list` is needed.
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
@@ -58,6 +69,10 @@ rules:
     resources: [events]
     verbs: [list, watch]
 
+  # Optional: why Kueue holds a pod back.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list]
   # Optional: the rollout's own events; and a crashed container's log in the error, and `rayservice logs`.
   - apiGroups: [""]
     resources: [events]

@@ -15,11 +15,13 @@ from testbed import (
     embeddings,
     environment,
     install,
+    kueue,
     language_model,
     layout,
     linux,
     network_policy,
     node,
+    pod_groups,
     prometheus,
     pulumi_tools,
     two_nodes,
@@ -83,6 +85,8 @@ def test(arguments: list[str]) -> int:
         language_model.ensure()
         ensure_crds()
         network_policy.ensure()
+        kueue.ensure()
+        pod_groups.ensure()
         prometheus.ensure()
     return _on_cluster(pytest_command(arguments))
 

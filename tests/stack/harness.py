@@ -18,7 +18,10 @@ from testbed.layout import host_port
 from testbed.load import Client, Door, Load
 
 ROOT = Path(__file__).parents[2]
-KINDS = "deployments,replicasets,pods,services,configmaps,secrets,ingresses,poddisruptionbudgets,persistentvolumeclaims"
+KINDS = (
+    "deployments,replicasets,statefulsets,pods,services,configmaps,secrets,ingresses,poddisruptionbudgets,"
+    "persistentvolumeclaims"
+)
 _BUILT_IN = "ConfigMap/kube-root-ca.crt"
 NOT_ENDED = "status.phase!=Failed,status.phase!=Succeeded"
 CLIENTS = (
@@ -168,6 +171,7 @@ class Stack:
             if command.process.poll() is None:
                 command.kill()
         self.kubectl("delete", "deployments", "--all", "--cascade=orphan")
+        self.kubectl("delete", "statefulsets", "--all", "--cascade=orphan")
         self.kubectl("delete", "replicasets", "--all", "--cascade=orphan")
         self.kubectl("delete", "pods", "--all", "--grace-period=1")
         self.kubectl("delete", "namespace", self.namespace, "--wait=false")

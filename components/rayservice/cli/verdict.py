@@ -10,7 +10,10 @@ from rayservice.state import names
 _CHILD_TYPES = {
     names.ROLLOUT_TYPE,
     names.GUARD_TYPE,
-    *(f"kubernetes:{'core/v1' if api == 'v1' else api}:{kind}" for kind, api in names.ALL_API_VERSIONS.items()),
+    *(
+        f"kubernetes:{'core/v1' if api == 'v1' else api}:{names.bare_kind(kind)}"
+        for kind, api in names.ALL_API_VERSIONS.items()
+    ),
 }
 _NO_CHANGE = ("same", "refresh", "read")
 # `keepFailed` may have left a release running for someone to look at, and Kubernetes restarts pods by itself.

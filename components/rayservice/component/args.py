@@ -65,7 +65,9 @@ class WorkersArgs(TypedDict, total=False):
     tpu: Input[int]
     """The limit of `google.com/tpu`."""
     replicas: Input[int | BoundsArgs]
-    """How many pods the group has. By default 1."""
+    """How many pods the group has, or with `hosts` how many sets of pods. By default 1."""
+    hosts: Input[int]
+    """How many pods make one replica of the group. They have stable names, and start, restart and stop together."""
 
 
 class AutoscalerArgs(TypedDict, total=False):
@@ -73,6 +75,15 @@ class AutoscalerArgs(TypedDict, total=False):
     """How long a worker is idle before it is removed."""
     template: Input[Mapping[str, Any]]
     """A pod template for the autoscaler's pod, merged as a strategic merge patch. Its container is named `ray`."""
+
+
+class SchedulingArgs(TypedDict, total=False):
+    scheduler: Input[Literal["kueue", "volcano", "yunikorn", "kai", "coscheduling"]]
+    """What admits or places the head and the workers. Each replica of a group with `hosts` is one gang."""
+    queue: Input[str]
+    """The queue's name. Kueue, where it is a LocalQueue, and KAI require one."""
+    priority_class: Input[str]
+    """With Kueue a WorkloadPriorityClass, and with the others the pods' PriorityClass."""
 
 
 class NetworkPolicyArgs(TypedDict, total=False):
@@ -234,6 +245,8 @@ class RolloutArgs(TypedDict, total=False):
     """Where a change to the applications alone goes."""
     ready_timeout: Input[str | float]
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
+    queue_timeout: Input[str | float]
+    """With `scheduling`: how long pods may wait in their queue. That time does not count towards `readyTimeout`."""
     checks: Input[Sequence[Input[CheckArgs]]]
     """Requests that a release must answer correctly before it gets traffic, and during the bake."""
     canary: Input[Sequence[Input[CanaryStepArgs]]]
@@ -380,6 +393,8 @@ class RayServiceArgs(TypedDict, total=False):
     """Worker groups, by name."""
     autoscaler: Input[AutoscalerArgs]
     """What sizes the groups whose `replicas` is `{min, max}`."""
+    scheduling: Input[SchedulingArgs]
+    """The batch scheduler and the queue that the pods go through."""
     pod_security: Input[Literal["restricted", "image"]]
     """Whether Ray's container gets the settings of Pod Security `restricted`, or runs as its image has it."""
     network_policy: Input[NetworkPolicyArgs]

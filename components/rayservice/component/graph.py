@@ -20,9 +20,11 @@ from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.kube.gateway import require_routes
 from rayservice.clients.ray.client import RayClient
 from rayservice.manifests.generation import generation_objects
+from rayservice.manifests.hosts import extras
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
 from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.scaler import hosts_access
 from rayservice.model.fields import Document
 from rayservice.model.merge import overlay
 from rayservice.model.resolved import ResolvedSpec
@@ -34,6 +36,7 @@ from rayservice.planner.planner import PlanResult, make_plan, make_plan_offline
 from rayservice.planner.review import review
 from rayservice.planner.summary import summary
 from rayservice.planner.timings import with_deployed_timings
+from rayservice.state import names
 from rayservice.state.errors import ClusterError
 from rayservice.state.identity import digest
 
@@ -45,6 +48,7 @@ from .monitoring import readable_monitoring, warn_of_unscraped_pods
 from .properties import Properties
 from .props import Props
 from .providers import GuardProvider, LoginProvider
+from .scheduling import require_scheduler
 from .target import find_target
 
 # Secrets under these keys reach pods through the generation's Secret, or never reach the cluster.
@@ -96,8 +100,10 @@ class Graph:
 class _Rendered:
     generation: str
     objects: Mapping[str, Document]
-    policy: Document | None
-    """Unlike the others it may change, come and go while the generation runs, so the Guard does not watch it."""
+    extras: Mapping[str, Document]
+    """These may be added while the generation runs, so the Guard does not watch them."""
+    changing: Mapping[str, Document]
+    """Nor these, which may also change and go."""
 
 
 async def register_children(
@@ -115,8 +121,12 @@ async def register_children(
     )
     found, deployed = await _plan(component, cluster, place, shared)
     pairs = zip(service.releases, found.plan.releases, strict=True)
-    generations = [_render(replace(place, service=release), plan.generation, found.hash_key) for release, plan in pairs]
+    generations = [
+        await asyncio.to_thread(_render, replace(place, service=release), plan.generation, found, cluster)
+        for release, plan in pairs
+    ]
     if cluster:
+        await require_scheduler(component, cluster, service)
         await _require_access(component, cluster, shared, generations)
         await require_usable_cache(component, cluster, service)
         await warn_of_unscraped_pods(component, cluster, service, found.plan.generations)
@@ -178,8 +188,14 @@ async def _readable(component: pulumi.Resource, cluster: KubeClient, shared: Map
     return list(shared.values())
 
 
-def _render(place: Placement, generation: str, hash_key: bytes) -> _Rendered:
-    return _Rendered(generation, generation_objects(place, generation, hash_key), network_policy(place, generation))
+def _render(place: Placement, generation: str, found: PlanResult, cluster: KubeClient | None) -> _Rendered:
+    added = extras(
+        place, generation, found.existing, lambda name: cluster.get("StatefulSet", name) if cluster else None
+    )
+    changing = hosts_access(place, generation, found.existing)
+    if policy := network_policy(place, generation):
+        changing["network"] = policy
+    return _Rendered(generation, generation_objects(place, generation, found.hash_key), added, changing)
 
 
 async def _require_access(
@@ -188,7 +204,7 @@ async def _require_access(
     """A preview only warns, since it may run as someone who can only read."""
     objects = list(shared.values())
     for rendered in generations:
-        objects += filter(None, [*rendered.objects.values(), rendered.policy])
+        objects += [*rendered.objects.values(), *rendered.extras.values(), *rendered.changing.values()]
     try:
         await asyncio.to_thread(require_access, cluster.api, cluster.namespace, objects)
     except ClusterError as error:
@@ -227,11 +243,14 @@ class _Children:
         objects = [
             self._object(f"{suffix}-{role}", manifest, [record], frozen) for role, manifest in rendered.objects.items()
         ]
-        policy, unprotected = rendered.policy, pulumi.ResourceOptions(protect=False)
-        network = [self._object(f"{suffix}-network", policy, [record], unprotected)] if policy else []
+        # An extra is listed only if another object names its kind, so it must not be the first to exist.
+        others = [self._object(f"{suffix}-{role}", item, objects[:1], frozen) for role, item in rendered.extras.items()]
+        unprotected = pulumi.ResourceOptions(protect=False)
+        for role, manifest in rendered.changing.items():
+            others.append(self._object(f"{suffix}-{role}", manifest, [record], unprotected))
         name = f"{self.name}-{suffix}"
         props = self.properties.of_guard(name, generation, objects)
-        options = pulumi.ResourceOptions(parent=self.component, depends_on=[record, *objects, *network])
+        options = pulumi.ResourceOptions(parent=self.component, depends_on=[record, *objects, *others])
         return Guard(GuardProvider(), name, props, options.merge(_OF_A_GENERATION)), objects
 
     def _shared(self, role: str, manifest: Document, after: Sequence[pulumi.Resource]) -> KubernetesObject:
@@ -245,9 +264,9 @@ class _Children:
         self, ending: str, manifest: Document, after: Sequence[pulumi.Resource], own: pulumi.ResourceOptions
     ) -> KubernetesObject:
         options = pulumi.ResourceOptions(parent=self.component, depends_on=[*after, *self.inputs.sources]).merge(own)
-        exists = f"{manifest['kind']}/{manifest['metadata']['name']}" in self.found.existing
+        exists = f"{names.kind_of(manifest)}/{manifest['metadata']['name']}" in self.found.existing
         secrets = _secrets_in_manifests(self.place.service)
-        if exists and manifest["kind"] == "Deployment" and holds_secret(manifest["spec"], secrets):
+        if exists and manifest["kind"] in ("Deployment", "StatefulSet") and holds_secret(manifest["spec"], secrets):
             # An import would store the secret unencrypted. If the state lacks the Deployment, Pulumi applies this
             # over it or refuses to, and either way leaves its pods alone.
             manifest = overlay(manifest, {"spec": {"replicas": None}})

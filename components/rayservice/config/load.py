@@ -26,7 +26,7 @@ from .validate import problems_of
 from .validate.canary import traffic_problems
 from .validate.serve import serve_problems
 
-_PUBLIC_KEYS = {"name", "namespace", "labels", "serviceAccount"}
+_PUBLIC_KEYS = {"name", "namespace", "labels", "serviceAccount", "scheduling"}
 _MAX_CODE_WARNINGS = 10
 
 

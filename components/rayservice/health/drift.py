@@ -40,8 +40,7 @@ def damage(record: Record, live: Live, generation: str) -> Iterator[Drift]:
         yield Drift(DriftReason.DAMAGED, f"{key} was deleted")
     for group in live.groups:
         if group.generation == generation and group.template != entry.templates.get(group.name):
-            name = names.deployment_name(generation, group.name)
-            yield Drift(DriftReason.DAMAGED, f"the pod template of Deployment/{name} was edited")
+            yield Drift(DriftReason.DAMAGED, f"the pod template of {group.title} was edited")
 
 
 def of_service(
@@ -88,13 +87,18 @@ def of_generation(record: Record, live: Live, plan: Plan) -> Iterator[Drift]:
     if entry.pinned:
         yield Drift(DriftReason.SIZE, f"{generation} was left at the size that an update gave it")
     for group in (group for group in live.groups if group.generation == generation):
-        name, low = names.deployment_name(generation, group.name), plan.sizes.get(group.name, 0)
+        unit, low = "replica" if group.members else "pod", plan.sizes.get(group.name, 0)
         high = plan.max_sizes.get(group.name, low)
         wanted = f"{low} to {high}" if high > low else str(low)
         if not low <= group.replicas <= high:
-            yield Drift(DriftReason.SIZE, f"Deployment/{name} has {_pods(group.replicas)}, and is to have {wanted}")
+            yield Drift(DriftReason.SIZE, f"{group.title} has {_count(group.replicas, unit)}, and is to have {wanted}")
         elif group.bounds != ((low, high) if high > low else None) or entry.sizes.get(group.name) != low:
-            yield Drift(DriftReason.SIZE, f"Deployment/{name} is to have {wanted} pod{'s' * (high != 1)}")
+            yield Drift(DriftReason.SIZE, f"{group.title} is to have {wanted} {unit}{'s' * (high != 1)}")
+        for item in (item for item in group.members if item.pods not in (0, group.hosts)):
+            text = f"StatefulSet/{item.name} has {_count(item.pods, 'pod')}, and is to have {group.hosts} or none"
+            yield Drift(DriftReason.SIZE, text)
+        if group.members and len(group.members) < high:
+            yield Drift(DriftReason.SIZE, f"{group.title} has StatefulSets for {len(group.members)} of {high} replicas")
     scaler = f"Deployment/{names.scaler_name(generation)}"
     if any(item.key == scaler and item.replicas != 1 for item in live.objects):
         yield Drift(DriftReason.SIZE, f"{scaler} is to have 1 pod")
@@ -116,5 +120,5 @@ def _of_routing(
             yield Drift(DriftReason.ROUTING, f"Service/{name} does not select {generation or 'nothing'}")
 
 
-def _pods(count: int) -> str:
-    return f"{count} pod{'s' * (count != 1)}"
+def _count(count: int, unit: str) -> str:
+    return f"{count} {unit}{'s' * (count != 1)}"

@@ -53,7 +53,7 @@ def of_pods(snapshot: Snapshot) -> Iterator[Finding]:
                 reason, f"group {group.name}", f"group {group.name} cannot create pods: {group.failure}", grace
             )
     for pod in snapshot.pods:
-        if pod.scheduler_message:
+        if pod.scheduler_message and not pod.is_queued:
             reason = Reason.NO_ROOM if "Insufficient" in pod.scheduler_message else Reason.UNSCHEDULABLE
             yield Finding(reason, f"{pod.name} node", f"pod {pod.name} is unschedulable: {pod.scheduler_message}")
         if message := snapshot.mount_failures.get(pod.name):
@@ -94,7 +94,8 @@ def of_nodes(snapshot: Snapshot, sizes: Mapping[str, int]) -> Iterator[Finding]:
         return
     for group, size in sizes.items():
         if (joined := snapshot.joined(group)) < size:
-            text = f"{joined} of {size} pods of {_named(group)} have joined the Ray cluster"
+            unit = "replicas" if snapshot.hosts(group) > 1 else "pods"
+            text = f"{joined} of {size} {unit} of {_named(group)} have joined the Ray cluster"
             yield Finding(Reason.NODES_MISSING, f"{group} nodes", text, explains=False)
 
 

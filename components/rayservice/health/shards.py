@@ -1,5 +1,6 @@
 """Replicas that span pods, as their placement groups have it."""
 
+import math
 from collections import Counter
 
 from rayservice.state.observations import Pod, Serve, Snapshot
@@ -29,8 +30,12 @@ def unseen_shard_pods(snapshot: Snapshot) -> list[Pod]:
 
 
 def pods_per_replica(snapshot: Snapshot) -> dict[str, int]:
-    """Returns, by group, the most pods of it that one replica takes, where that is several."""
+    """Returns, by group, the most pods of it that one replica takes, where that is several.
+
+    For a multi-host group it counts sets of hosts, as the group's size does.
+    """
     most = Counter[str]()
     for pods in spanning_replicas(snapshot):
         most |= Counter(pod.group for pod in pods)
-    return {group: count for group, count in most.items() if count > 1}
+    units = {group: math.ceil(count / snapshot.hosts(group)) for group, count in most.items()}
+    return {group: count for group, count in units.items() if count > 1}

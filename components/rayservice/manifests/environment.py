@@ -56,8 +56,8 @@ def variables(place: Placement, generation: str, group: Group) -> list[Document]
         plain |= CACHE_VARIABLES
     if service.spec.auth.open_metrics:
         plain["RAY_AUTH_SKIP_METRICS"] = "1"
-    if group.is_head:
-        plain[protocol.DASHBOARD_PORT_VARIABLE] = ray_start.params(service, group)["dashboard-port"]
+    if group.is_head or group.hosts > 1:
+        plain[protocol.DASHBOARD_PORT_VARIABLE] = ray_start.params(service, service.groups[0])["dashboard-port"]
     if store := service.spec.fault_tolerance:
         plain |= _HEAD_RECOVERY if group.is_head else _WORKER_RECOVERY
         if group.is_head and store.redis:

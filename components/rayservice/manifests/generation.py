@@ -10,11 +10,14 @@ from rayservice.pod import protocol, tls
 from rayservice.state import names
 
 from .environment import STORAGE_NAMESPACE_KEY, redacted, secret_values
+from .hosts import hosts_service, stateful_set
 from .library import pod_sources
 from .metadata import Placement
 from .pods import pod_template, selector
 from .routing import head_service_spec
 from .scaler import scaler_objects
+from .scheduling import queued
+from .tpu import as_single_host
 
 
 def generation_objects(place: Placement, generation: str, hash_key: bytes) -> dict[str, Document]:
@@ -52,8 +55,12 @@ def generation_objects(place: Placement, generation: str, hash_key: bytes) -> di
         }
         objects["budget"] = place.object("PodDisruptionBudget", generation, generation, spec=budget)
     for group in service.groups:
-        objects["head" if group.is_head else f"worker-{group.name}"] = _deployment(place, generation, group)
-    if service.autoscales:
+        if group.hosts > 1:
+            objects[f"replica-{group.name}-0"] = stateful_set(place, generation, group, 0)
+            objects["hosts-svc"] = hosts_service(place, generation)
+        else:
+            objects["head" if group.is_head else f"worker-{group.name}"] = _deployment(place, generation, group)
+    if service.has_scaler:
         objects |= scaler_objects(place, generation)
     return objects
 
@@ -62,10 +69,10 @@ def _deployment(place: Placement, generation: str, group: Group) -> Document:
     spec = {
         "replicas": 0,
         "selector": {"matchLabels": selector(generation, group)},
-        "template": pod_template(place, generation, group),
+        "template": as_single_host(group, pod_template(place, generation, group)),
     }
     name = names.deployment_name(generation, group.name)
-    return place.object("Deployment", name, generation, labels=selector(generation, group), spec=spec)
+    return queued(place, place.object("Deployment", name, generation, labels=selector(generation, group), spec=spec))
 
 
 def _secret_data(place: Placement, generation: str, hash_key: bytes) -> dict[str, str]:

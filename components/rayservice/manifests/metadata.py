@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
+from rayservice.model.schedulers import SCHEDULERS
 from rayservice.state import names
 
 
@@ -38,10 +39,19 @@ class Placement:
             "labels": {**self.labels(generation), **(labels or {}), names.SERVICE_LABEL: self.service.name},
             "annotations": {
                 **(annotations or {}),
+                **(self._more_kinds() if generation else {}),
                 names.OWNER_ANNOTATION: self.owner,
                 "pulumi.com/skipAwait": "true",
                 "pulumi.com/patchForce": "true",
                 "pulumi.com/deletionPropagationPolicy": "background",
             },
         }
-        return {"apiVersion": names.ALL_API_VERSIONS[kind], "kind": kind, "metadata": metadata, **content}
+        version = names.ALL_API_VERSIONS[kind]
+        return {"apiVersion": version, "kind": names.bare_kind(kind), "metadata": metadata, **content}
+
+    def _more_kinds(self) -> dict[str, str]:
+        if not self.service.multi_host_groups:
+            return {}
+        given = self.service.spec.scheduling
+        kinds = ("StatefulSet", SCHEDULERS[given.scheduler].pod_group if given else "")
+        return {names.KINDS_ANNOTATION: ",".join(filter(None, kinds))}

@@ -1,6 +1,7 @@
 """The pod that runs Ray's autoscaler for one generation, and what it may do."""
 
 import json
+from collections.abc import Collection
 
 from rayservice.config.validate.flags import custom_resources
 from rayservice.model.fields import Document
@@ -8,11 +9,13 @@ from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER, Group
 from rayservice.model.merge import STRATEGIC, overlay
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_pod
-from rayservice.pod import protocol, tls
+from rayservice.model.tpu import slice_of
+from rayservice.pod import hosts, protocol, tls
 from rayservice.state import names
 
 from . import library, ray_start
 from .environment import literal
+from .hosts import replica_names
 from .metadata import Placement
 from .security import restrictions
 
@@ -38,24 +41,49 @@ def scaler_objects(place: Placement, generation: str) -> dict[str, Document]:
         "selector": {"matchLabels": {names.SCALER_LABEL: generation}},
         "template": _pod_template(place, generation),
     }
-    binding = {
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": place.namespace}],
-    }
     return {
         "scaler-account": place.object("ServiceAccount", name, generation),
         "scaler-role": place.object("Role", name, generation, rules=_rules(place.service, generation)),
-        "scaler-binding": place.object("RoleBinding", name, generation, None, None, **binding),
+        "scaler-binding": _binding(place, generation, name),
         "scaler": place.object("Deployment", name, generation, spec=deployment),
     }
 
 
+def hosts_access(place: Placement, generation: str, existing: Collection[str]) -> dict[str, Document]:
+    """Returns the scaler's rights to multi-host replicas. They are by name, so unlike the rest they follow a resize."""
+    groups = [(group, replica_names(generation, group, existing)) for group in place.service.multi_host_groups]
+    if not groups:
+        return {}
+    replicas = [name for _, listed in groups for name in listed]
+    pods = [pod for group, listed in groups for name in listed for pod in hosts.pod_names(name, group.hosts)]
+    rules = [
+        {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["list"]},
+        {"apiGroups": ["apps"], "resources": ["statefulsets/scale"], "resourceNames": replicas, "verbs": ["patch"]},
+        {"apiGroups": [""], "resources": ["pods"], "resourceNames": pods, "verbs": ["delete"]},
+    ]
+    name = names.hosts_name(generation)
+    return {
+        "hosts-role": place.object("Role", name, generation, rules=rules),
+        "hosts-binding": _binding(place, generation, name),
+    }
+
+
+def _binding(place: Placement, generation: str, role: str) -> Document:
+    reference = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role}
+    subjects = [{"kind": "ServiceAccount", "name": names.scaler_name(generation), "namespace": place.namespace}]
+    return place.object("RoleBinding", role, generation, roleRef=reference, subjects=subjects)
+
+
 def _rules(service: ResolvedSpec, generation: str) -> list[Document]:
     """Covers every worker group, since a fixed one gets bounds without a new generation. Pods have no fixed names."""
-    workers = [names.deployment_name(generation, group) for group in sorted(service.spec.workers)]
-    return [
+    workers = [names.deployment_name(generation, group.name) for group in service.groups[1:] if group.hosts == 1]
+    of_deployments = [
         {"apiGroups": ["apps"], "resources": ["deployments"], "resourceNames": workers, "verbs": ["get"]},
         {"apiGroups": ["apps"], "resources": ["deployments/scale"], "resourceNames": workers, "verbs": ["patch"]},
+    ]
+    # An empty list of names would stand for all.
+    return [
+        *(of_deployments if workers else ()),
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "patch"]},
     ]
 
@@ -120,9 +148,10 @@ def _variables(place: Placement, generation: str) -> list[Document]:
         "groupLabel": names.GROUP_LABEL,
         "idleTimeout": service.spec.autoscaler.idle_timeout,
         "head": HEAD_GROUP,
+        **({} if service.autoscales else {"isFixed": True}),
         "workers": {
             group.name: {
-                "deployment": names.deployment_name(generation, group.name),
+                **_made_of(generation, group),
                 "resources": _offer(service, group),
             }
             for group in service.groups[1:]
@@ -140,9 +169,15 @@ def _variables(place: Placement, generation: str) -> list[Document]:
     return variables
 
 
+def _made_of(generation: str, group: Group) -> Document:
+    return {"hosts": group.hosts} if group.hosts > 1 else {"deployment": names.deployment_name(generation, group.name)}
+
+
 def _offer(service: ResolvedSpec, group: Group) -> dict[str, float]:
     """What the group's `ray start` declares. A pod that leaves its CPUs to be detected has at least one."""
     flags = ray_start.params(service, group)
     amounts = {name: int(flags[flag]) for name, flag in _RESOURCE_FLAGS.items() if flags.get(flag, "").isdecimal()}
     offer = {"CPU": 1, **amounts, **(custom_resources(flags.get("resources", "{}")) or {})}
+    if (tpus := slice_of(group)) and tpus.head_resource:
+        offer.setdefault(tpus.head_resource, 1)
     return {name: amount for name, amount in offer.items() if amount}

@@ -1,7 +1,7 @@
 """The head and each worker group, each with its own pod settings merged over the service's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial, reduce
 
@@ -15,6 +15,7 @@ HEAD_GROUP = "headgroup"
 RAY_CONTAINER = "ray"
 GPU = "nvidia.com/gpu"
 TPU = "google.com/tpu"
+MAX_MULTI_HOST_REPLICAS = 100
 _RAY_RESOURCE_NAMES = {TPU: "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
 
 
@@ -29,6 +30,8 @@ class Group:
     ray_start_params: dict[str, str]
     resources: Document
     templates: tuple[Document, ...]
+    hosts: int = 1
+    """The pods of one replica. `replicas`, and every size that follows from it, counts whole replicas."""
 
     @property
     def is_head(self) -> bool:
@@ -87,7 +90,8 @@ def groups_of(spec: ServiceSpec) -> tuple[Group, ...]:
     """Returns the head, and then the worker groups by name."""
     on_head = not spec.workers if spec.head.run_replicas is None else spec.head.run_replicas
     head = _group(spec, HEAD_GROUP, spec.head, Bounds(min=1, max=1), on_head)
-    return (head, *(_group(spec, name, node, node.replicas, True) for name, node in sorted(spec.workers.items())))
+    workers = sorted(spec.workers.items())
+    return (head, *(replace(_group(spec, name, node, node.replicas, True), hosts=node.hosts) for name, node in workers))
 
 
 def _group(spec: ServiceSpec, name: str, node: Node, replicas: Bounds, runs_replicas: bool) -> Group:

@@ -76,6 +76,15 @@ class ResolvedSpec:
         return any(group.replicas.min < group.replicas.max for group in self.groups)
 
     @property
+    def multi_host_groups(self) -> list[Group]:
+        return [group for group in self.groups if group.hosts > 1]
+
+    @property
+    def has_scaler(self) -> bool:
+        """The scaler's pod runs Ray's autoscaler, and starts and rebuilds multi-host replicas."""
+        return self.autoscales or bool(self.multi_host_groups)
+
+    @property
     def serve_service_name(self) -> str:
         return self.spec.service.name or f"{self.name}-serve-svc"
 

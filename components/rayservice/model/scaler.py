@@ -24,8 +24,8 @@ def scaler_pod(service: ResolvedSpec, ours: Document | None = None) -> Document:
 
 
 def scaler_specs(service: ResolvedSpec) -> list[Document]:
-    """Returns the autoscaler's pod spec in a list, which is empty if the service does not autoscale."""
-    return [scaler_pod(service)["spec"]] if service.autoscales else []
+    """Returns the autoscaler's pod spec in a list, which is empty if the service has no such pod."""
+    return [scaler_pod(service)["spec"]] if service.has_scaler else []
 
 
 def _only(section: Document, *keys: str) -> Document:

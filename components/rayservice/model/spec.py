@@ -34,6 +34,7 @@ from .fields import (
     UrlPath,
 )
 from .route import GatewayName, RouteTimeout
+from .scheduling import Scheduling
 from .secrets import Secret
 
 
@@ -124,7 +125,9 @@ class Bounds(Section):
 
 class Workers(Node):
     replicas: Bounds = Bounds(min=1, max=1)
-    """How many pods the group has. By default 1."""
+    """How many pods the group has, or with `hosts` how many sets of pods. By default 1."""
+    hosts: Annotated[Count, Field(ge=1, le=1024)] = 1
+    """How many pods make one replica of the group. They have stable names, and start, restart and stop together."""
 
 
 class Metadata(Section):
@@ -222,6 +225,8 @@ class Rollout(Section):
     """Where a change to the applications alone goes."""
     ready_timeout: Annotated[Duration, Field(gt=0)] | None = None
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
+    queue_timeout: Annotated[Duration, Field(gt=0)] = 3600
+    """With `scheduling`: how long pods may wait in their queue. That time does not count towards `readyTimeout`."""
     checks: tuple[Check, ...] = ()
     """Requests that a release must answer correctly before it gets traffic, and during the bake."""
     canary: Annotated[tuple[CanaryStep, ...], Field(max_length=MAX_STEPS)] = ()
@@ -355,6 +360,8 @@ class ServiceSpec(PodSettings):
     """Worker groups, by name."""
     autoscaler: Autoscaler = Autoscaler()
     """What sizes the groups whose `replicas` is `{min, max}`."""
+    scheduling: Scheduling | None = None
+    """The batch scheduler and the queue that the pods go through."""
     pod_security: Literal["restricted", "image"] = "restricted"
     """Whether Ray's container gets the settings of Pod Security `restricted`, or runs as its image has it."""
     network_policy: NetworkPolicy = NetworkPolicy()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 
+from rayservice.manifests.scheduling import queue_of
 from rayservice.model.groups import TPU
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_specs
@@ -22,29 +23,43 @@ Moment = Mapping[str | None, Pods]
 
 def extra_at_peak(service: ResolvedSpec, found: PlanResult, strategy: Strategy) -> dict[str, Decimal]:
     """Returns the requests by resource. What autoscales is counted at today's load."""
+    return {name: peak - now for name, (now, peak) in now_and_at_peak(service, found, strategy).items()}
+
+
+def now_and_at_peak(
+    service: ResolvedSpec, found: PlanResult, strategy: Strategy, queue: str | None = None
+) -> dict[str, tuple[Decimal, Decimal]]:
+    """Returns the whole requests by resource. With `queue`, a QUEUE_ANNOTATION, only of the pods that go through it."""
     now: Moment = {name: found.live.sizes(name) for name in found.live.generations}
     releases = dict(zip(found.plan.generations, service.releases, strict=True))
 
-    def of_pod(generation: str | None, name: str, resource: str) -> Decimal:
-        if generation in releases:
-            pods = (group.pod()["spec"] for group in releases[generation].groups if group.name == name)
-            return sum((pod_request(pod, resource) for pod in pods), Decimal())
-        groups = (group for group in found.live.groups if (group.generation, group.name) == (generation, name))
-        return sum((by_resource(group.requests)[resource] for group in groups), Decimal())
+    def of_replica(generation: str | None, name: str, resource: str) -> Decimal:
+        live = [group for group in found.live.groups if (group.generation, group.name) == (generation, name)]
+        if generation not in releases:
+            amounts = [(group.queue, by_resource(group.requests)[resource] * group.hosts) for group in live]
+        else:
+            given = releases[generation].spec.scheduling
+            pods = [(group.pod(), group.hosts) for group in releases[generation].groups if group.name == name]
+            amounts = [
+                (queue_of(given, pod) if given else "", pod_request(pod["spec"], resource) * hosts)
+                for pod, hosts in pods
+            ]
+        return sum((amount for own, amount in amounts if queue in (None, own)), Decimal())
 
     def total(moment: Moment, resource: str) -> Decimal:
-        amounts = [of_pod(name, group, resource) * size for name in moment for group, size in moment[name].items()]
+        amounts = [of_replica(name, group, resource) * size for name in moment for group, size in moment[name].items()]
         for name, pods in moment.items():
-            if any(pods.values()):  # An old generation's autoscaler is taken to be like today's.
+            if any(pods.values()) and not queue:  # An old generation's autoscaler is taken to be like today's.
                 scales = name in releases or bool(
                     (entry := found.record.generations.get(name or "")) and entry.max_sizes
                 )
+                scales |= any(group.members for group in found.live.groups if group.generation == name)
                 specs = scaler_specs(releases.get(name or "", service)) if scales else []
                 amounts += [pod_request(spec, resource) for spec in specs]
         return sum(amounts, Decimal())
 
     moments = [now, *_moments(found, now, strategy)]
-    return {name: max(total(moment, name) for moment in moments) - total(now, name) for name in RESOURCES}
+    return {name: (total(now, name), max(total(moment, name) for moment in moments)) for name in RESOURCES}
 
 
 def _moments(found: PlanResult, now: Moment, strategy: Strategy) -> Iterator[Moment]:

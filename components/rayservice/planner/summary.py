@@ -13,6 +13,7 @@ from rayservice.state.resources import format_amount
 
 from .peak import extra_at_peak
 from .planner import PlanResult
+from .quota import quota
 from .review import Review
 from .splits import canary_lines, traffic_lines
 
@@ -45,6 +46,7 @@ def summary(service: ResolvedSpec, found: PlanResult, review: Review, is_as_depl
     }
     if strategy or standby or reasons:
         sections["Peak"] = [_peak(service, found, strategy)]
+        sections["Quota"] = quota(service, found, strategy or Strategy.IN_PLACE)
         sections["Downtime"] = [_downtime(found, strategy, reasons)]
     if strategy or standby:
         sections["Waits"] = [", ".join(_waits(found, strategy))]

@@ -41,7 +41,7 @@ def _within_budget(subject: Subject, settings: Settings) -> Iterator[str]:
 
 
 def _request(resource: str, pods: Iterable[tuple[Group, int]]) -> Decimal:
-    return sum((pod_request(group.pod()["spec"], resource) * count for group, count in pods), Decimal())
+    return sum((pod_request(group.pod()["spec"], resource) * count * group.hosts for group, count in pods), Decimal())
 
 
 def _surge_pods(service: ResolvedSpec, group: Group) -> int:

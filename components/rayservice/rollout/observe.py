@@ -16,6 +16,7 @@ def observe(cluster: KubeReader, ray: RayReader, generation: str) -> Snapshot:
     pulling = any(container.has_failed_to_pull for pod in pods for container in pod.containers)
     creating = any(pod.scheduled and not pod.ip for pod in pods)
     failures = cluster.mount_failures() if creating else {}
+    queued = [pod for pod in pods if pod.is_queued]
     snapshot = Snapshot(
         groups=tuple(group for group in cluster.groups() if group.generation == generation),
         pods=pods,
@@ -23,6 +24,7 @@ def observe(cluster: KubeReader, ray: RayReader, generation: str) -> Snapshot:
         reports=ray.tell(pods, protocol.REPORT),
         failed_pulls=cluster.failed_pulls() if pulling else {},
         evictions=tuple(evictions),
+        queue_reasons=cluster.queue_reasons(queued) if queued else {},
     )
     if snapshot.head is None:
         return replace(snapshot, dashboard_error=NO_HEAD)

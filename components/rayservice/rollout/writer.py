@@ -14,8 +14,9 @@ from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Conflict
 from rayservice.state.generation import Generation
-from rayservice.state.observations import LiveObject, Pod
+from rayservice.state.observations import LiveGroup, LiveObject, Pod
 from rayservice.state.record import Record
+from rayservice.state.replicas import by_worth
 
 from . import invariants
 from .interfaces import Clock, Kube, Ray
@@ -30,6 +31,8 @@ class Writer:
         self._cluster, self.lease = cluster, Lease(cluster)
         self.orders = Orders(cluster, ray, clock, self.lease)
         self._entries: dict[str, Generation] = {}
+        self.multi_host: set[tuple[str, str]] = set()
+        """The generation and the name of each multi-host group."""
 
     def acquire(self) -> None:
         """Takes the lease, shuts out the run that had it, and corrects the record from the live objects."""
@@ -43,6 +46,7 @@ class Writer:
                 self.orders.send([pod for pod in live.pods if pod.generation == generation], protocol.REPORT)
         live = self._cluster.live()
         self._entries = live.entries
+        self.multi_host = {(group.generation, group.name) for group in live.groups if group.members}
         self.save(reconcile(self.lease.record, live))
 
     def save(self, record: Record, secrets: Mapping[str, Mapping[str, bytes]] | None = None) -> None:
@@ -66,7 +70,7 @@ class Writer:
             raise ClusterError(f"Service {service_name} has been deleted. Run `pulumi up --refresh`.")
 
     def scale(self, generation: str, group: str, size: int, max_size: int | None = None) -> None:
-        """Sets a group's number of pods. With `max_size`, the autoscaler chooses it, from `size` up to that."""
+        """Sets a group's size. With `max_size`, the autoscaler chooses it, from `size` up to that."""
 
         def scale(deployment: LiveObject) -> None:
             before = deployment.replicas or 0
@@ -75,7 +79,34 @@ class Writer:
                 invariants.require_step_size(self._cluster, self.lease.record, generation, group, after)
             self._cluster.scale(deployment, after, None if max_size is None else (size, max_size))
 
-        self._change("Deployment", names.deployment_name(generation, group), scale)
+        if (generation, group) in self.multi_host:
+            self._scale_replicas(generation, group, size, max_size)
+        else:
+            self._change("Deployment", names.deployment_name(generation, group), scale)
+
+    def _scale_replicas(self, generation: str, name: str, size: int, max_size: int | None) -> None:
+        """Sets the bounds first, so that what the scaler did under the old ones shows when the replicas are chosen."""
+
+        def read() -> list[LiveGroup]:
+            return [item for item in self._cluster.groups() if (item.generation, item.name) == (generation, name)]
+
+        bounds = None if max_size is None else (size, max_size)
+        for replica in (item for group in read() for item in group.members if item.bounds != bounds):
+            self._change("StatefulSet", replica.name, partial(self._cluster.set_bounds, bounds=bounds))
+        for group in read():
+            wanted = size if max_size is None else min(max(group.replicas, size), max_size)
+            if wanted > len(group.members):
+                raise ClusterError(f"A StatefulSet of {group.title} has been deleted. Run `pulumi up --refresh`.")
+
+            def stop(item: LiveObject, left: int = wanted) -> None:
+                invariants.require_step_size(self._cluster, self.lease.record, generation, name, left)
+                self._cluster.scale_replica(item, 0)
+
+            ranked = by_worth(group, self._cluster.pods({names.GENERATION_LABEL: generation}))
+            for replica in (item for item in ranked[:wanted] if item.pods != group.hosts):
+                self._change("StatefulSet", replica.name, partial(self._cluster.scale_replica, pods=group.hosts))
+            for replica in (item for item in ranked[wanted:] if item.pods):
+                self._change("StatefulSet", replica.name, stop)
 
     def finish(self, generation: str) -> None:
         """Tells the pods to stop without a further drain, and stops the autoscaler that would start them again."""

@@ -57,7 +57,9 @@ def identity_of(service: ResolvedSpec, key: bytes, references: Mapping[str, Any]
         "tls": spec.tls,
         "rollOn": dict(references),
         "podSecurity": spec.pod_security != "restricted" and spec.pod_security,
-        "autoscaler": service.autoscales and {"enabled": True, **_respell_quantities(_dump(spec.autoscaler))},
+        "autoscaler": service.has_scaler
+        and {"enabled": service.autoscales, **_respell_quantities(_dump(spec.autoscaler))},
+        "scheduling": spec.scheduling and spec.scheduling.model_dump(by_alias=True, exclude_none=True),
     }
     parts = {"cluster": _present(cluster), "applications": applications_without_sizes(spec.serve), "epoch": spec.epoch}
     return Identity(**{name: digest(part, key if name in secret_parts else None) for name, part in parts.items()})
@@ -107,6 +109,7 @@ def _group(group: Group) -> Document:
             "envFrom": group.env_from,
             "rayStartParams": group.ray_start_params,
             "resources": group.resources,
+            "hosts": group.hosts > 1 and group.hosts,
             "templates": [_respell_quantities(template) for template in group.templates],
         }
     )

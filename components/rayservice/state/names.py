@@ -1,7 +1,10 @@
 """The names, labels and annotations of a service's Kubernetes objects, and its types in Pulumi. A stored format."""
 
+import hashlib
+
+from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP
-from rayservice.pod import protocol
+from rayservice.pod import hosts, protocol
 
 COMPONENT_TYPE = "rayservice:index:RayService"
 ROLLOUT_TYPE = "pulumi-python:dynamic/rayservice:Rollout"
@@ -30,9 +33,20 @@ PULLER_LABEL = "pulumi-rayservice/puller"
 """On a pod that only pulls an image: its Deployment's name, hashed to fit."""
 SCALER_LABEL = "pulumi-rayservice/scaler"
 """On the scaler's pod, in place of GENERATION_LABEL, so that nothing takes it for a node of the generation."""
+MULTI_HOST_LABEL = "pulumi-rayservice/multi-host"
+"""On the pods of multi-host replicas, for their headless Service."""
+REPLICA_NAME_LABEL = hosts.REPLICA_NAME_LABEL
+HOSTS_ANNOTATION = "pulumi-rayservice/hosts"
+"""On a replica's StatefulSet: how many pods it has when it runs."""
+KINDS_ANNOTATION = "pulumi-rayservice/kinds"
+"""On a generation's objects: its kinds beyond API_VERSIONS, with commas. Those are listed only if one names them."""
+QUEUE_ANNOTATION = "pulumi-rayservice/queue"
+"""On a pod that goes through `scheduling`: `SCHEDULER/QUEUE`."""
 GENERATION_LABEL = "ray.io/cluster"
 NODE_TYPE_LABEL = "ray.io/node-type"
 GROUP_LABEL = "ray.io/group"
+
+_MAX_REPLICA_STEM = 49
 
 NOTHING = {OVERLAP_LABEL: "none"}
 """A selector that matches no pod."""
@@ -53,11 +67,18 @@ API_VERSIONS = {
 """The built-in kinds that a service is made of. Every run lists them all."""
 ALL_API_VERSIONS = {
     **API_VERSIONS,
+    "StatefulSet": "apps/v1",
+    "PodGroup.scheduling.volcano.sh": "scheduling.volcano.sh/v1beta1",
+    "PodGroup.scheduling.run.ai": "scheduling.run.ai/v2alpha2",
+    "PodGroup.scheduling.x-k8s.io": "scheduling.x-k8s.io/v1alpha1",
     "HTTPRoute": "gateway.networking.k8s.io/v1",
     "PodMonitor": "monitoring.coreos.com/v1",
     "PrometheusRule": "monitoring.coreos.com/v1",
 }
-"""With the kinds that a cluster or a deployer's Role may lack. Those are read only if a service has one, by name."""
+"""With the kinds that a cluster or a deployer's Role may lack. Those are read only if a service has one.
+
+Kinds of one name are told apart by their API group, after a dot.
+"""
 
 RECORD_KEY = "record.json"
 DEPLOYED_KEY = "deployed.json"
@@ -68,9 +89,19 @@ AUTH_TOKEN_KEY = "auth_token"
 HASH_KEY = "hash_key"
 
 
+def kind_of(manifest: Document) -> str:
+    """Returns an object's key in ALL_API_VERSIONS."""
+    qualified = f"{manifest['kind']}.{manifest['apiVersion'].partition('/')[0]}"
+    return qualified if qualified in ALL_API_VERSIONS else str(manifest["kind"])
+
+
+def bare_kind(kind: str) -> str:
+    return kind.partition(".")[0]
+
+
 def resource_of(kind: str) -> str:
     """A kind as the API's paths and RBAC name it."""
-    return {"Ingress": "ingresses", "NetworkPolicy": "networkpolicies"}.get(kind, f"{kind.lower()}s")
+    return {"Ingress": "ingresses", "NetworkPolicy": "networkpolicies"}.get(kind, f"{bare_kind(kind).lower()}s")
 
 
 def record_name(service: str) -> str:
@@ -96,6 +127,19 @@ def head_service_name(service: str) -> str:
 def deployment_name(generation: str, group: str) -> str:
     """The head's is also the name of the generation's own head Service."""
     return f"{generation}-head" if group == HEAD_GROUP else f"{generation}-worker-{group}"
+
+
+def replica_name(generation: str, group: str, index: int) -> str:
+    """Of a multi-host replica's StatefulSet and gang. Over 52 characters, Kubernetes could not label its pods."""
+    stem = f"{generation}-{group}"
+    if len(stem) > _MAX_REPLICA_STEM:
+        stem = f"{stem[:40]}-{hashlib.sha256(stem.encode()).hexdigest()[:8]}"
+    return f"{stem}-{index}"
+
+
+def hosts_name(generation: str) -> str:
+    """Of the hosts' headless Service, and of the scaler's Role and RoleBinding for them."""
+    return f"{generation}-hosts"
 
 
 def scaler_name(generation: str) -> str:

@@ -1,5 +1,6 @@
 """What the clients report, free of wire formats. States are plain text, since a newer Ray may invent more."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -29,7 +30,7 @@ class LiveObject:
     selector: Mapping[str, str] = field(default_factory=dict)
     """A Service's."""
     replicas: int | None = None
-    """A Deployment's."""
+    """A Deployment's or a StatefulSet's."""
     version: str = ""
     """Its resourceVersion, which is the precondition of a write."""
     is_serve_service: bool = False
@@ -49,8 +50,17 @@ class LiveObject:
 
 
 @dataclass(frozen=True)
+class LiveReplica:
+    """The StatefulSet of one replica of a multi-host group."""
+
+    name: str
+    pods: int
+    bounds: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
 class LiveGroup:
-    """The Deployment of the head or of a worker group."""
+    """The Deployment of the head or of a worker group, or the StatefulSets of a multi-host group."""
 
     generation: str
     name: str
@@ -67,10 +77,28 @@ class LiveGroup:
     """Of its pod template."""
     pulling: Mapping[str, Any] = field(default_factory=dict)
     """The keys of its pod spec that say which images are pulled, with whose login, and onto which nodes."""
+    hosts: int = 1
+    """The pods of one replica. `replicas` and `bounds` count whole replicas."""
+    members: tuple[LiveReplica, ...] = ()
+    """Of a multi-host group, by index."""
+    queue: str = ""
+    """Its pods' QUEUE_ANNOTATION."""
+    image: str = ""
 
     @property
     def is_head(self) -> bool:
         return self.name == HEAD_GROUP
+
+    @property
+    def pods(self) -> int:
+        return self.replicas * self.hosts
+
+    @property
+    def title(self) -> str:
+        """Names it in a message."""
+        if self.members:
+            return f"group {self.name} of {self.generation}"
+        return f"Deployment/{names.deployment_name(self.generation, self.name)}"
 
 
 @dataclass(frozen=True)
@@ -114,10 +142,22 @@ class Pod:
     version: str = ""
     node: str = ""
     deletion_cost: str = ""
+    queue: str = ""
+    """Its QUEUE_ANNOTATION."""
+    is_queued: bool = False
+    """Its queue holds it back."""
+    scheduler_name: str = ""
+    has_ticket: bool = False
+    """It is a host that the scaler has started."""
 
     @property
     def generation(self) -> str:
         return self.labels.get(names.GENERATION_LABEL, "")
+
+    @property
+    def replica(self) -> str:
+        """The StatefulSet of its multi-host replica, or else its own name."""
+        return self.labels.get(names.REPLICA_NAME_LABEL, "") if names.MULTI_HOST_LABEL in self.labels else self.name
 
     @property
     def group(self) -> str:
@@ -322,6 +362,8 @@ class Snapshot:
     """By pod and container."""
     evictions: tuple[Eviction, ...] = ()
     """Oldest first."""
+    queue_reasons: Mapping[str, str] = field(default_factory=dict)
+    """By pod, for those that are queued."""
 
     @property
     def head(self) -> Pod | None:
@@ -338,6 +380,18 @@ class Snapshot:
         return [listed[name].deployed_at if name in listed else None for name in applications]
 
     def joined(self, group: str) -> int:
-        """How many of a group's pods are live nodes of the Ray cluster."""
+        """How many of a group's pods are live nodes of the Ray cluster. Of a multi-host group, how many replicas."""
         addresses = {node.ip for node in self.nodes or ()}
-        return sum(pod.group == group and pod.running and pod.ip in addresses for pod in self.pods)
+        return self.whole(group, [pod for pod in self.pods if pod.running and pod.ip in addresses])
+
+    def whole(self, group: str, pods: Iterable[Pod]) -> int:
+        """Counts the replicas of a group that have all of their pods among these."""
+        counts = Counter(pod.replica for pod in pods if pod.group == group)
+        return sum(count >= self.hosts(group) for count in counts.values())
+
+    def hosts(self, group: str) -> int:
+        return next((item.hosts for item in self.groups if item.name == group), 1)
+
+    def pods_for(self, sizes: Mapping[str, int]) -> int:
+        """How many pods its groups have at these sizes."""
+        return sum(size * self.hosts(group) for group, size in sizes.items())

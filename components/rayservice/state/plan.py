@@ -14,7 +14,7 @@ from rayservice.pod.versions import SURGE
 
 from .identity import Identity, serve_digest
 
-_ADDED_SINCE_FORMAT_1 = {"stop_timeout", "history", "canary", "analysis", "traffic"}
+_ADDED_SINCE_FORMAT_1 = {"stop_timeout", "queue_timeout", "history", "canary", "analysis", "traffic"}
 
 
 class _Compatible(Model):
@@ -39,6 +39,7 @@ class Settings(_Compatible):
     min_drain: float
     drain_timeout: float
     stop_timeout: float = 30
+    queue_timeout: float = 3600
     keep_failed: bool = False
     strategy: str = "blue-green"
     max_surge: str = "25%"
@@ -61,7 +62,7 @@ class Plan(_Compatible):
     generation: str
     identity: Identity
     sizes: dict[str, int]
-    """The number of pods of each group, the head's included."""
+    """The number of pods of each group, the head's included. For a multi-host group, of whole replicas."""
     max_sizes: dict[str, int] = Field(default_factory=dict, alias="most")
     """The upper bounds of the groups that autoscale."""
     serve: Document = Field(repr=False)
@@ -125,6 +126,7 @@ def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identi
             min_drain=service.min_drain,
             drain_timeout=rollout.drain_timeout,
             stop_timeout=rollout.stop_timeout,
+            queue_timeout=rollout.queue_timeout,
             keep_failed=rollout.keep_failed,
             strategy=rollout.strategy,
             max_surge=rollout.max_surge,

@@ -9,6 +9,8 @@ class Reason(TextEnum):
     # Pods
     NO_ROOM = "NoRoom"
     """The scheduler or a quota has too little of a resource."""
+    QUEUED = "Queued"
+    """A batch scheduler has not admitted its pods."""
     UNSCHEDULABLE = "Unschedulable"
     POD_REFUSED = "PodRefused"
     GROUP_DELETED = "GroupDeleted"

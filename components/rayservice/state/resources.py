@@ -1,8 +1,10 @@
 """What pods request of a Kubernetes cluster."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from rayservice.model.devices import is_gpu
@@ -30,6 +32,20 @@ def pod_request(pod: Document, resource: str) -> Decimal:
     long_running = [*pod["containers"], *(item for item in first if item.get("restartPolicy") == "Always")]
     together = sum((container_requests(container)[resource] for container in long_running), Decimal())
     return max([together, *(container_requests(item)[resource] for item in (pod, *first))])
+
+
+def pod_requests(pod: Document) -> dict[str, Decimal]:
+    """Returns every effective request of a pod, by Kubernetes' own names."""
+
+    def of(container: Document) -> Counter[str]:
+        resources = container.get("resources", {})
+        given = {**resources.get("limits", {}), **resources.get("requests", {})}
+        return Counter({name: parse_quantity(amount) for name, amount in given.items()})
+
+    first = pod.get("initContainers", [])
+    long_running = [*pod["containers"], *(item for item in first if item.get("restartPolicy") == "Always")]
+    together = sum(map(of, long_running), Counter[str]())
+    return {name: Decimal(amount) for name, amount in reduce(or_, map(of, (pod, *first)), together).items()}
 
 
 def format_amount(resource: str, amount: Decimal) -> str:

@@ -13,7 +13,6 @@ from rayservice.clients.ray.client import RayClient
 from rayservice.health.drift import Drift
 from rayservice.model.errors import RayServiceError
 from rayservice.model.fields import Document
-from rayservice.model.groups import RAY_CONTAINER
 from rayservice.planner.drift import drift_since_deployed
 from rayservice.pod import protocol
 from rayservice.state import names
@@ -43,7 +42,7 @@ def read_status(cluster: KubeClient, secrets: Iterable[str] = (), with_counts: b
     times, _ = cluster.note(TIMES_KEY)
     archive = Archive(cluster)
     view = replace(_look(cluster, (*secrets, *archive.secrets())), history=archive.history())
-    status = report(replace(view, images=dict(_images(cluster, view)), drift=_drift(cluster, view)), Timeline(times))
+    status = report(replace(view, images=dict(_images(view)), drift=_drift(cluster, view)), Timeline(times))
     if targets_of(view.record):
         status["trafficSplits"] = splits(_with_splits(cluster, view), with_counts)
     return status
@@ -68,10 +67,13 @@ def _look(cluster: KubeClient, secrets: Iterable[str]) -> View:
         raise NoSuchService(cluster)
     ray, groups = RayClient(cluster, DASHBOARD_TIMEOUT), cluster.groups()
     pods = [pod for pod in cluster.pods({names.SERVICE_LABEL: cluster.service}) if not pod.terminating]
+    queued = [pod for pod in pods if pod.is_queued]
+    reasons = cluster.queue_reasons(queued) if queued else {}
     snapshots = {
         name: Snapshot(
             tuple(group for group in groups if group.generation == name),
             tuple(pod for pod in pods if pod.generation == name),
+            queue_reasons=reasons,
         )
         for name in record.generations
     }
@@ -101,13 +103,10 @@ def _with_splits(cluster: KubeClient, view: View) -> View:
     return replace(view, generations={**view.generations, **asked}, split=runtime.split or {})
 
 
-def _images(cluster: KubeClient, view: View) -> Iterator[tuple[tuple[str, str], str]]:
+def _images(view: View) -> Iterator[tuple[tuple[str, str], str]]:
     for generation in {view.record.active, view.pending, view.standby, view.parked}:
         for group in view.snapshot(generation).groups:
-            deployment = cluster.get("Deployment", names.deployment_name(group.generation, group.name))
-            for item in deployment["spec"]["template"]["spec"]["containers"] if deployment else ():
-                if item["name"] == RAY_CONTAINER:
-                    yield (group.generation, group.name), item.get("image", "")
+            yield (group.generation, group.name), group.image
 
 
 def _drift(cluster: KubeClient, view: View) -> list[Drift] | None:

@@ -94,14 +94,15 @@ class _Report:
         head = next((pod for pod in snapshot.pods if pod.is_head), None)
         was_provisioned = self._timeline.was(f"{name}/RayClusterProvisioned", True)
         return {
-            "desiredWorkerReplicas": sum(group.replicas for group in snapshot.groups if not group.is_head),
+            "desiredWorkerReplicas": sum(group.pods for group in snapshot.groups if not group.is_head),
             "availableWorkerReplicas": sum(pod.running for pod in workers),
             "readyWorkerReplicas": sum(pod.ready for pod in workers),
             "workerGroups": {
                 group.name: {
                     "image": self._image(name, group.name),
                     "desiredReplicas": group.replicas,
-                    "availableReplicas": sum(pod.running for pod in workers if pod.group == group.name),
+                    "availableReplicas": snapshot.whole(group.name, [pod for pod in workers if pod.running]),
+                    **({"hosts": group.hosts} if group.members else {}),
                 }
                 for group in snapshot.groups
                 if not group.is_head
@@ -121,7 +122,7 @@ class _Report:
 
     def _desired(self, generation: str, pattern: str) -> str:
         amounts = (
-            amount * group.replicas
+            amount * group.pods
             for group in self._view.snapshot(generation).groups
             for resource, amount in group.requests.items()
             if re.fullmatch(pattern, resource)

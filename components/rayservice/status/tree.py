@@ -69,9 +69,9 @@ def _generation(role: str, status: Document) -> _Node:
     workers = "{desiredWorkerReplicas} desired, {availableWorkerReplicas} running, {readyWorkerReplicas} ready"
     amounts = ((what, cluster[f"desired{what}"]) for what in ("CPU", "Memory", "GPU", "TPU"))
     groups = [
-        _Node(f"{name}: {item['availableReplicas']}/{item['desiredReplicas']} running, {item['image']}")
+        _Node(f"{name}: {item['availableReplicas']}/{item['desiredReplicas']} running{_hosts(item)}, {item['image']}")
         for name, item in cluster["workerGroups"].items()
-        if len(cluster["workerGroups"]) > 1 or item["image"] != status["image"]
+        if len(cluster["workerGroups"]) > 1 or item["image"] != status["image"] or "hosts" in item
     ]
     answers = "answers" if dashboard["isHealthy"] else "does not answer"
     children = [
@@ -84,6 +84,10 @@ def _generation(role: str, status: Document) -> _Node:
         *(_state(f"application {name}", item) for name, item in status["applicationStatuses"].items()),
     ]
     return _Node(f"{role}: {status['rayClusterName']}", children)
+
+
+def _hosts(group: Document) -> str:
+    return f", each of {group['hosts']} hosts" if "hosts" in group else ""
 
 
 def _state(name: str, status: Document) -> _Node:

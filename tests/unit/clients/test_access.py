@@ -8,23 +8,31 @@ from rayservice.clients.kube.access import Permission, granted_by, permissions_f
 from rayservice.clients.kube.api import Api
 from rayservice.clients.kube.credentials import Connection
 from rayservice.manifests.generation import generation_objects
+from rayservice.manifests.hosts import extras
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
 from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.scaler import hosts_access
+from rayservice.model.schedulers import SCHEDULERS
 from rayservice.state.errors import ClusterError
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving
 from tests.unit.raw_configs import ROOT, config, load
 
 RULES = yaml.safe_load((ROOT / "examples/deployer-role.yaml").read_text())["rules"]
-OPTIONAL = {Permission("", "events", "create"), Permission("", "pods/log", "get")}
+OPTIONAL = {
+    Permission("", "events", "create"),
+    Permission("", "pods/log", "get"),
+    Permission("kueue.x-k8s.io", "workloads", "list"),
+}
 EVERYTHING = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
 
 
 def objects(**keys):
     place = Placement(load(config(**keys)), "ml", "owner")
     generation = [*generation_objects(place, "shop-1", b"key").values(), network_policy(place, "shop-1")]
-    return [*shared_objects(place).values(), *generation]
+    of_hosts = {**extras(place, "shop-1", (), lambda _: None), **hosts_access(place, "shop-1", ())}
+    return [*shared_objects(place).values(), *generation, *of_hosts.values()]
 
 
 @contextmanager
@@ -42,6 +50,8 @@ def test_the_example_role_is_what_a_service_with_every_kind_needs_and_no_more():
     workers = {"cpu": {"replicas": {"min": 1, "max": 3}}}
     doors, monitoring = {"ingress": {}, "route": {"gateway": "public"}}, {"podMonitor": True, "alerts": True}
     fullest = objects(**doors, workers=workers, faultTolerance={"rocksdb": {}}, monitoring=monitoring)
+    for scheduler in SCHEDULERS:
+        fullest += objects(workers={"pair": {"hosts": 2}}, scheduling={"scheduler": scheduler, "queue": "ml"})
     assert set(granted_by(RULES)) == permissions_for(fullest) | OPTIONAL
 
 

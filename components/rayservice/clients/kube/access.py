@@ -37,7 +37,7 @@ def permissions_for(objects: Iterable[Document]) -> set[Permission]:
     needed = {Permission(*place, verb) for place, verbs in _OF_OTHER_KINDS.items() for verb in verbs}
     needed |= {_permission(kind, "list") for kind in names.API_VERSIONS}
     for item in objects:
-        needed |= {_permission(item["kind"], verb) for verb in _OF_OWN_KINDS}
+        needed |= {_permission(names.kind_of(item), verb) for verb in _OF_OWN_KINDS}
         needed |= set(granted_by(item.get("rules", ())))
     return needed
 

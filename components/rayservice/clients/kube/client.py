@@ -3,8 +3,9 @@
 import base64
 import json
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from pydantic import ValidationError
@@ -20,17 +21,20 @@ from rayservice.state.observations import Endpoint, Eviction, LiveGroup, LiveObj
 from rayservice.state.record import FORMAT, Record
 from rayservice.state.timeline import TIMES_KEY
 
-from . import formats
+from . import formats, queues, replicas
 from .api import MERGE_PATCH, Api
 
 _API_VERSIONS = {**names.ALL_API_VERSIONS, "Pod": "v1", "Event": "v1", "EndpointSlice": "discovery.k8s.io/v1"}
 _CONFLICT = 409
+_NOT_FOUND = 404
 
 
 class KubeClient:
     def __init__(self, api: Api, namespace: str, service: str) -> None:
         self.api, self.namespace, self.service = api, namespace, service
         self._ours = {names.SERVICE_LABEL: service}
+        self._more_kinds: set[str] = set()
+        """Those beyond API_VERSIONS that one of the service's objects has named."""
 
     # Reading
 
@@ -55,14 +59,14 @@ class KubeClient:
         return ("", None) if item is None else (item.get("data", {}).get(key, ""), item["metadata"]["resourceVersion"])
 
     def objects(self) -> list[LiveObject]:
-        return [formats.live_object(kind, item) for kind in names.API_VERSIONS for item in self._list(kind)]
+        return [formats.live_object(kind, item) for kind, item in self._everything()]
 
     def live(self) -> Live:
         return Live(self.objects(), self.groups(), self.pods(self._ours))
 
     def fingerprint(self) -> str:
         """Changes when an object comes, goes or is edited, and not with its status or the status's times."""
-        items = [item for kind in names.API_VERSIONS for item in self._list(kind)]
+        items = [item for _, item in self._everything()]
         for item in items:
             item.pop("status", None)
             item.get("data", {}).pop(TIMES_KEY, None)
@@ -83,7 +87,16 @@ class KubeClient:
 
     def groups(self) -> list[LiveGroup]:
         items = self._list("Deployment")
-        return [formats.live_group(item) for item in items if names.GROUP_LABEL in item["metadata"]["labels"]]
+        found = [formats.live_group(item) for item in items if names.GROUP_LABEL in item["metadata"]["labels"]]
+        self._note_kinds(items)
+        if "StatefulSet" not in self._more_kinds:
+            return found
+        sets = [item for item in self._list("StatefulSet") if replicas.is_replica(item)]
+        refusals = self._events("FailedCreate") if any(map(replicas.lacks_pods, sets)) else []
+        return [*found, *replicas.live_groups(sets, refusals)]
+
+    def queue_reasons(self, pods: Sequence[Pod]) -> dict[str, str]:
+        return queues.reasons(self.api, self.namespace, pods)
 
     def pods(self, selector: Mapping[str, str]) -> list[Pod]:
         """Without those that have ended for good, as an evicted pod has."""
@@ -153,6 +166,13 @@ class KubeClient:
         annotations = {names.BOUNDS_ANNOTATION: bounds and protocol.format_bounds(*bounds)}
         self._patch(deployment, {"annotations": annotations}, spec={"replicas": replicas})
 
+    def set_bounds(self, replica: LiveObject, bounds: tuple[int, int] | None) -> None:
+        self._patch(replica, {"annotations": {names.BOUNDS_ANNOTATION: bounds and protocol.format_bounds(*bounds)}})
+
+    def scale_replica(self, replica: LiveObject, pods: int) -> None:
+        """Sets the number of pods of a multi-host replica, by the same subresource as the scaler."""
+        self._patch(replace(replica, name=f"{replica.name}/scale"), spec={"replicas": pods})
+
     def pause(self, deployment: LiveObject) -> None:
         """A paused Deployment still scales and replaces lost pods, but an edit of its template restarts none."""
         self._patch(deployment, spec={"paused": True})
@@ -221,6 +241,22 @@ class KubeClient:
             if error.status == _CONFLICT:
                 raise Conflict(str(error)) from None
             raise
+
+    def _everything(self) -> list[tuple[str, Document]]:
+        found = [(kind, item) for kind in names.API_VERSIONS for item in self._list(kind)]
+        self._note_kinds(item for _, item in found)
+        for kind in sorted(self._more_kinds):
+            try:
+                found += [(kind, item) for item in self._list(kind)]
+            except Refused as error:
+                if error.status != _NOT_FOUND:  # A scheduler that has been removed has taken its objects along.
+                    raise
+        return found
+
+    def _note_kinds(self, items: Iterable[Document]) -> None:
+        for item in items:
+            named = item["metadata"].get("annotations", {}).get(names.KINDS_ANNOTATION, "").split(",")
+            self._more_kinds |= names.ALL_API_VERSIONS.keys() & named
 
     def _events(self, reason: str) -> list[Document]:
         return self._list("Event", {}, fieldSelector=f"reason={reason}")

@@ -9,8 +9,9 @@ from decimal import Decimal
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import RAY_CONTAINER
+from rayservice.model.schedulers import SCHEDULERS
 from rayservice.model.units import parse_quantity
-from rayservice.pod import protocol
+from rayservice.pod import hosts, protocol
 from rayservice.state import names
 from rayservice.state.generation import Generation
 from rayservice.state.identity import digest
@@ -28,7 +29,7 @@ def live_object(kind: str, item: Document) -> LiveObject:
         owner=metadata.get("annotations", {}).get(names.OWNER_ANNOTATION),
         controller=owners[0] if owners else None,
         selector=item["spec"].get("selector", {}) if kind == "Service" else {},
-        replicas=item["spec"].get("replicas") if kind == "Deployment" else None,
+        replicas=item["spec"].get("replicas") if kind in ("Deployment", "StatefulSet") else None,
         version=metadata.get("resourceVersion", ""),
         is_serve_service=kind == "Service" and metadata.get("labels", {}).get(names.ROLE_LABEL) == "serve",
         entry=_entry(item) if kind == "Secret" else None,
@@ -48,13 +49,15 @@ def live_group(deployment: Document) -> LiveGroup:
         requests=_requests(deployment["spec"]["template"]["spec"]),
         bounds=protocol.parse_bounds(deployment["metadata"].get("annotations", {})),
         labels=deployment["spec"]["template"].get("metadata", {}).get("labels", {}),
+        queue=_queue(deployment["spec"]["template"]),
+        image=_ray(deployment["spec"]["template"]).get("image", ""),
         pulling=_pulling(deployment["spec"]["template"]["spec"]),
     )
 
 
 def pod(item: Document) -> Pod:
     metadata, status = item["metadata"], item.get("status", {})
-    ray: Document = next((entry for entry in item["spec"]["containers"] if entry["name"] == RAY_CONTAINER), {})
+    ray = _ray(item)
     ready, scheduled = _condition(item, "Ready"), _condition(item, "PodScheduled")
     variables = {variable["name"]: variable for variable in ray.get("env", [])}
     token = variables.get("RAY_AUTH_TOKEN", {}).get("valueFrom", {}).get("secretKeyRef")
@@ -72,6 +75,10 @@ def pod(item: Document) -> Pod:
             map(_container, status.get("initContainerStatuses", []) + status.get("containerStatuses", []))
         ),
         ports={port["name"]: port["containerPort"] for port in ray.get("ports", []) if "name" in port},
+        queue=_queue(item),
+        is_queued=_is_queued(item),
+        scheduler_name=item["spec"].get("schedulerName", ""),
+        has_ticket=hosts.TICKET_ANNOTATION in metadata.get("annotations", {}),
         serves_tls=ray.get("readinessProbe", {}).get("httpGet", {}).get("scheme") == "HTTPS",
         auth_secret=(token["name"], token["key"]) if token else None,
         secret_refs=frozenset(ref for ref in _secret_refs(item["spec"]) if ref[0] != generation),
@@ -122,6 +129,24 @@ def failed_pulls(events: list[Document]) -> dict[tuple[str, str], int]:
             container = about.get("fieldPath", "").partition("{")[2].removesuffix("}")
             counts[about["name"], container] += event.get("count") or 1
     return dict(counts)
+
+
+def _ray(pod: Document) -> Document:
+    return next((entry for entry in pod["spec"]["containers"] if entry["name"] == RAY_CONTAINER), {})
+
+
+def _queue(pod: Document) -> str:
+    return str(pod.get("metadata", {}).get("annotations", {}).get(names.QUEUE_ANNOTATION, ""))
+
+
+def _is_queued(pod: Document) -> bool:
+    """Kueue holds a pod by a gate. A scheduler with queues of its own says on the pod that it does not place it yet."""
+    scheduler = SCHEDULERS.get(_queue(pod).partition("/")[0])
+    if scheduler is None or not scheduler.has_queues or pod["spec"].get("nodeName"):
+        return False
+    if not scheduler.scheduler_name:
+        return any(gate["name"].startswith("kueue.x-k8s.io/") for gate in pod["spec"].get("schedulingGates", ()))
+    return bool(_condition(pod, "PodScheduled").get("message"))
 
 
 def _entry(secret: Document) -> Generation | None:

@@ -20,10 +20,10 @@ from .format import ROOT, TABLE
 from .groups import convert_groups
 from .network import convert_network_policy
 from .routing import convert_dashboard_ingress, convert_services
+from .scheduling import convert_scheduling
 from .serve import convert_serve
 
 _OPERATOR = "ray.io/kuberay-operator"
-_GANG_LABELS = ("ray.io/gang-scheduling-enabled", "ray.io/scheduler-name", "volcano.sh/", "kai.scheduler/", "yunikorn.")
 # On our objects these would have another tool claim, prune or queue them.
 _OTHERS_LABELS = (
     *("app.kubernetes.io/managed-by", "app.kubernetes.io/instance", "helm.sh/", "argocd.argoproj.io/", "ray.io/"),
@@ -80,11 +80,11 @@ def _metadata(result: Conversion, metadata: Document) -> None:
     for key in ("name", "namespace"):
         result.set((key,), metadata.get(key), ("metadata", key))
     result.warn_of(metadata, ("metadata",), {"generateName": "names are not generated. Set metadata.name"})
-    for key, value in metadata.get("labels", {}).items():
+    labels = dict(metadata.get("labels", {}))
+    convert_scheduling(result, labels)
+    for key, value in labels.items():
         origin: KeyPath = ("metadata", "labels", key)
-        if key.startswith(_GANG_LABELS):
-            result.refuse(origin, "gang scheduling is not supported. Remove the label, or keep this service on KubeRay")
-        elif key == "ray.io/priority-class-name":
+        if key == "ray.io/priority-class-name":
             result.warn(origin, "has no effect. Set priorityClassName in each group's template")
         elif key.startswith(_OTHERS_LABELS):
             result.warn(origin, "is not copied, or the tool that reads it would manage these objects. Remove it")

@@ -68,9 +68,9 @@ def _replicas(result: Conversion, group: Document, path: KeyPath, origin: KeyPat
     if ranges and count > minimum:
         message = "a first deployment starts at minReplicas, and an update at the live size. Remove it"
         result.warn((*origin, "replicas"), message)
-    if group.get("numOfHosts", 1) != 1:
-        message = "groups of several hosts are not supported. Use 1, or keep this service on KubeRay"
-        result.refuse((*origin, "numOfHosts"), message, group["numOfHosts"])
+    if (hosts := group.get("numOfHosts", 1)) != 1:
+        result.set((*path, "hosts"), hosts, (*origin, "numOfHosts"))
+        result.origins[*path, "replicas"] = (*origin, "maxReplicas" if ranges else "replicas")
     result.warn_of(group, origin, _NOT_BY_GROUP)
     named = {"workersToDelete": "these are pods of KubeRay's cluster. Remove it"}
     result.warn_of(group.get("scaleStrategy", {}), (*origin, "scaleStrategy"), named)

@@ -14,6 +14,7 @@ from .capacity import capacity_problems
 from .environment import environment_problems
 from .features import feature_problems
 from .flags import flag_problems
+from .hosts import hosts_problems, scheduling_problems
 from .ingresses import ingress_problems
 from .monitoring import monitoring_problems
 from .pods import pod_problems
@@ -32,6 +33,7 @@ def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: b
     yield from monitoring_problems(service)
     yield from environment_problems(service)
     yield from cache_and_tls_problems(service)
+    yield from scheduling_problems(service, is_partial)
     on_pods = [*pod_problems(service, is_partial), *flag_problems(service)]
     yield from on_pods
     errors = [problem.path for problem in (*earlier, *on_pods) if not problem.is_warning]
@@ -44,6 +46,7 @@ def problems_of(service: ResolvedSpec, earlier: Sequence[Problem], is_partial: b
         yield from balancer_problems(service)
     if not any(path[:1] in _SIZING_KEYS or (len(path) == 1 and path[0] not in SECTIONS[ROOT]) for path in errors):
         yield from without_head_problems(service)
+        yield from hosts_problems(service)
         yield from capacity_problems(service)
         yield from probe_problems(service)
         yield from surprises(service)

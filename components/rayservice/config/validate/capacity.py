@@ -46,7 +46,7 @@ class _Demand:
 
 
 def capacity_problems(service: ResolvedSpec) -> Iterator[Problem]:
-    pools = [_Pool(_offer(group), group.replicas.max) for group in service.groups]
+    pools = [_Pool(_offer(group), group.replicas.max * group.hosts) for group in service.groups]
     placed, found = [], []
     for demand in _demands(service.spec.serve):
         problems = list(_fit(demand, pools)) or list(_replica_count(demand, pools))

@@ -1,4 +1,4 @@
-"""Serve's REST API, on the head's own dashboard."""
+"""Serve's REST API, on the head's dashboard."""
 
 from __future__ import annotations
 
@@ -26,6 +26,9 @@ class Deployment(NamedTuple):
     """The ids of the replicas that are starting."""
     target: int | None
     running: int = 0
+    migrating: int = 0
+    unplaced: int = 0
+    """How many of the starting replicas have no node yet."""
 
 
 class Application(NamedTuple):
@@ -33,9 +36,9 @@ class Application(NamedTuple):
     deployments: dict[str, Deployment]
 
 
-def applications() -> dict[str, Application] | None:
+def applications(host: str = "localhost") -> dict[str, Application] | None:
     """Returns Serve's applications, or None if the dashboard gives no readable answer."""
-    status, body = _call("GET", None, _GET_TIMEOUT)
+    status, body = _call("GET", None, _GET_TIMEOUT, host)
     return parse_applications(body) if status == 200 else None
 
 
@@ -69,17 +72,20 @@ def _deployment(item: dict[str, Any]) -> Deployment:
     starting = frozenset(replica["replica_id"] for replica in item["replicas"] if replica["state"] == "STARTING")
     target = item.get("target_num_replicas")
     running = sum(replica["state"] == "RUNNING" for replica in item["replicas"])
-    return Deployment(item["status"], starting, target if isinstance(target, int) else None, running)
+    migrating = sum(replica["state"] == "PENDING_MIGRATION" for replica in item["replicas"])
+    unplaced = sum(replica["state"] == "STARTING" and not replica.get("node_id") for replica in item["replicas"])
+    target = target if isinstance(target, int) else None
+    return Deployment(item["status"], starting, target, running, migrating, unplaced)
 
 
-def _call(method: str, body: str | None, timeout: float) -> tuple[int, str]:
+def _call(method: str, body: str | None, timeout: float, host: str = "localhost") -> tuple[int, str]:
     # Ray 2.46 answers 500 to a PUT that names no user agent.
     headers = {"Content-Type": "application/json", "User-Agent": "rayservice-agent", **auth_headers()}
     port = os.environ.get(protocol.DASHBOARD_PORT_VARIABLE)
     if port is None:  # A worker has no dashboard.
         return 0, ""
     try:
-        with closing(http.client.HTTPConnection("localhost", int(port), timeout=timeout)) as dashboard:
+        with closing(http.client.HTTPConnection(host, int(port), timeout=timeout)) as dashboard:
             dashboard.request(method, _APPLICATIONS, body, headers)
             response = dashboard.getresponse()
             return response.status, response.read().decode(errors="replace")

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from .. import protocol, tls
+from .. import hosts, protocol, tls
 from ..files import PodFiles
 from ..logs.shipper import shipper_for
 from . import installation
@@ -20,7 +20,9 @@ from .control import Control
 from .exporter import Exporter
 from .meter import Meter
 from .ray_node import RayNode
+from .room import Room
 from .tally import SAMPLE_SECONDS
+from .ticket import Ticket
 from .watchdog import HealthTracker, watch
 
 _TICK = 0.2
@@ -53,6 +55,8 @@ def main() -> None:
         _wait(control, lambda: not _another_head_is_up(), "the previous head to stop")
     else:
         _wait(control, _another_head_is_up, "the head")
+    if _is_host():
+        _wait(control, Ticket().is_taken, "the other hosts of its replica, and for the scaler to start them together")
     try:
         node = RayNode(ray.completed(flags), files)
     except FileNotFoundError:
@@ -80,6 +84,11 @@ def _own_hosts(flags: list[str]) -> list[str]:
     head = os.environ[protocol.HEAD_VARIABLE].rpartition(":")[0] if "--head" in flags else None
     given = installation.flag_value(flags, "node-ip-address")
     return [host for host in (os.environ[protocol.POD_IP_VARIABLE], given, head) if host]
+
+
+def _is_host() -> bool:
+    """Whether this pod is one of a multi-host replica."""
+    return Path(hosts.TICKET_FOLDER).is_dir()
 
 
 def _keep_sampling(control: Control, meter: Meter) -> None:
@@ -131,7 +140,7 @@ def _drain(files: PodFiles, control: Control, meter: Meter, node: RayNode, is_he
         if quiet or elapsed >= proxy_budget:
             control.act({"action": protocol.HANG_UP, "final": True}, with_replicas=False)
             if not is_head:
-                node.hand_over(timeout - elapsed, files.finished.exists)
+                node.hand_over(timeout - elapsed, files.finished.exists, Room().is_lacking if _is_host() else None)
             break
         time.sleep(_TICK)
     while not files.finished.exists() and time.monotonic() - began < timeout and meter.has_unsent_bytes():

@@ -43,8 +43,13 @@ class RayNode:
                     self._exit_code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         return self._exit_code
 
-    def hand_over(self, seconds: float, is_cancelled: Callable[[], bool]) -> None:
-        """Has Ray start this node's replicas elsewhere and let their requests finish. The raylet then exits."""
+    def hand_over(
+        self, seconds: float, is_cancelled: Callable[[], bool], lacks_room: Callable[[], bool] | None = None
+    ) -> None:
+        """Has Ray start this node's replicas elsewhere and let their requests finish. The raylet then exits.
+
+        Once `lacks_room`, the replicas stop without waiting for successors. Their requests still finish.
+        """
         deadline = time.monotonic() + seconds
         node_id = _node_id()
         if node_id is None:
@@ -53,6 +58,9 @@ class RayNode:
         command += ["--reason", "DRAIN_NODE_REASON_PREEMPTION", "--reason-message", "The pod is stopping"]
         if self._run([*command, "--deadline-remaining-seconds", str(max(1, int(seconds)))], min(seconds, 60)):
             while time.monotonic() < deadline and self.exit_code() is None and _node_id() and not is_cancelled():
+                if lacks_room and lacks_room() and self._run([*command, "--deadline-remaining-seconds", "1"], 60):
+                    print("rayservice: this host's replicas have no room elsewhere, so they stop now", flush=True)
+                    lacks_room = None
                 time.sleep(0.5)
 
     def reload_haproxy(self) -> None:

@@ -1,1 +1,1 @@
-"""What runs in the scaler's pod: Ray's autoscaler, with Deployments as its node provider."""
+"""What runs in the scaler's pod: Ray's autoscaler, and what starts and rebuilds multi-host replicas."""

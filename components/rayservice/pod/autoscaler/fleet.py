@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Mapping, NamedTuple
 
+from .. import hosts
+from . import whole
 from .kube import ApiError, Kubernetes, Pod, Size
 
 Resources = Mapping[str, float]
@@ -78,8 +80,18 @@ class Fleet:
     def _members(self, group: str) -> list[Pod]:
         """Lists a group's pods, with a placeholder for each one not yet created, or Ray would ask for it again."""
         pods = [pod for pod in self._pods if pod.group == group]
+        if group in self._sizes and (count := self._hosts(group)) > 1:
+            listed, running = (
+                {pod.name: pod for pod in pods},
+                (item for item in self._sizes[group].members if item.pods),
+            )
+            expected = [name for item in running for name in hosts.pod_names(item.name, count)]
+            return [listed.get(name) or Pod(name, group, phase=-1) for name in expected]
         wanted = self._sizes[group].replicas if group in self._sizes else 0
         return pods + [Pod(f"{group}/{index}", group, phase=-1) for index in range(wanted - len(pods))]
+
+    def _hosts(self, group: str) -> int:
+        return int(self._settings["workers"].get(group, {}).get("hosts", 1))
 
     def address(self, pod: Pod) -> str | None:
         return next((item for item in pod.addresses if item in self._load.nodes), next(iter(pod.addresses), None))
@@ -90,6 +102,9 @@ class Fleet:
         for group, offer in self._offers.items():
             count, size = len(self.nodes(group)), self._sizes.get(group)
             minimum, maximum = size.bounds if size and size.bounds else (count, count)
+            if size and size.bounds and self._hosts(group) > 1:
+                # For a minimum, Ray would keep idle pods of any replicas, and then none could go whole.
+                minimum, maximum = 0, maximum * self._hosts(group)
             if count < len(self._members(group)):
                 minimum, maximum = min(minimum, count), count
             types[group] = _node_type(offer, minimum, max(maximum, count))
@@ -100,11 +115,18 @@ class Fleet:
         overdue = self._clock() - self._settings["idleTimeout"]
         spare = {*idle, *(name for name, since in self._unneeded_since.items() if since <= overdue)}
         for group, size in self._sizes.items():
-            if size.bounds and len(self._members(group)) == size.replicas:
+            if size.bounds and len(self._members(group)) == size.replicas * self._hosts(group):
                 try:
-                    self._resize(group, size.bounds, added.get(group, 0), spare)
+                    resize = self._resize_whole if self._hosts(group) > 1 else self._resize
+                    resize(group, size.bounds, added.get(group, 0), spare)
                 except ApiError as error:
                     log.warning("%s is left as it is for this round. %s", group, error)
+
+    def _resize_whole(self, group: str, bounds: tuple[int, int], added: int, spare: set[str]) -> None:
+        joined = [pod.name for pod in self._members(group) if self._has_joined(pod)]
+        for replica, pods in whole.resize(self._sizes[group].members, self._hosts(group), bounds, added, spare, joined):
+            self._api.scale_replica(replica, pods)
+            print(f"rayservice: {replica.name} goes from {replica.pods} to {pods} hosts", flush=True)
 
     def _resize(self, group: str, bounds: tuple[int, int], added: int, spare: set[str]) -> None:
         size, pods, (minimum, maximum) = self._sizes[group], self._members(group), bounds

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 from .. import protocol, tls
+from .rebuild import keep_rebuilding
 
 _PAUSE = 2
 
@@ -17,6 +20,11 @@ _PAUSE = 2
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     tls.install([])
+    settings = json.loads(os.environ[protocol.SCALER_VARIABLE])
+    if settings.get("isFixed"):
+        keep_rebuilding(settings)
+    elif any("hosts" in group for group in settings["workers"].values()):
+        threading.Thread(target=keep_rebuilding, args=(settings,), daemon=True).start()
     path = os.pathsep.join(filter(None, [protocol.LIBRARY_FOLDER, os.environ.get("PYTHONPATH")]))
     while True:
         _wait_for_head()

@@ -30,4 +30,4 @@ def set_budget(run: Run, generation: str, snapshot: Snapshot, sizes: Mapping[str
     needed = fewest_nodes(deployments, nodes, with_shards=with_shards) - on_head
     if any(len(item.bundles) > 1 for item in deployments):  # Bundles that Serve does not see make no worker Ready.
         needed = min(needed, ready)
-    run.writer.set_budget(generation, max(0, min(needed, sum(sizes.values()) - 1) - 1))
+    run.writer.set_budget(generation, max(0, min(needed, snapshot.pods_for(sizes) - 1) - 1))

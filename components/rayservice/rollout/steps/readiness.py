@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from rayservice.health import findings
+from rayservice.health import findings, waiting
 from rayservice.health.findings import Finding
 from rayservice.model import serve
 from rayservice.model.fields import Document
@@ -20,6 +20,7 @@ from rayservice.state.reasons import Reason
 
 from .checks import sample, try_checks
 from .proof import Proof, Replicas
+from .queue import QueueTime
 
 
 class Readiness:
@@ -38,6 +39,7 @@ class Readiness:
         self._run, self._generation, self._sizes, self._is_new = run, generation, sizes, is_new
         self._selector = names.serve_selector(generation, exclude_head)
         self._timeout, self._stopwatch = timeout, Stopwatch(run)
+        self._queue_time = QueueTime(run, generation)
         self._has_started_serve = False
         self.config: Document | None = None
         """What Serve has taken last, unless something has replaced it since."""
@@ -72,7 +74,10 @@ class Readiness:
                 found += self._apply(snapshot, config)  # Before any verdict, since the config may be the cure.
             if found:  # An eviction that the generation has got over does not hold it back.
                 found[:0] = self._of_evictions(snapshot)
+            queued = list(waiting.of_queues(snapshot)) if found and self._sizes else []
+            found = found and [*queued, *found, *waiting.of_silent_helpers(snapshot)]
             self._stopwatch.judge(found)
+            self._queue_time.count(queued, self._stopwatch.elapsed)
             if not found and self._deployed_at:
                 return snapshot
             run.progress.show(f"{self._generation}: {_progress(snapshot, self._sizes, found)}")
@@ -152,7 +157,7 @@ class Readiness:
         return self._has_started_serve
 
     def _require_time_left(self, found: list[Finding]) -> None:
-        if self._stopwatch.elapsed >= self._timeout:
+        if self._stopwatch.elapsed - self._queue_time.seconds >= self._timeout:
             reasons = sorted((item.reason for item in found), key=lambda reason: reason != Reason.NO_ROOM)
             cause = describe(self._run, found) or "Serve has only just taken its config"
             text = f"not ready within rollout.readyTimeout ({format_duration(self._timeout)}):\n{cause}"
@@ -171,9 +176,10 @@ class Readiness:
 
 def _progress(snapshot: Snapshot, sizes: Mapping[str, int], found: list[Finding]) -> str:
     workers = {group: size for group, size in sizes.items() if group != HEAD_GROUP}
-    parts = [f"{sum(pod.scheduled for pod in snapshot.pods)}/{sum(sizes.values())} pods scheduled"]
+    parts = [f"{sum(pod.scheduled for pod in snapshot.pods)}/{snapshot.pods_for(sizes)} pods scheduled"]
     if workers:
-        parts.append(f"{sum(map(snapshot.joined, workers))}/{sum(workers.values())} workers joined")
+        joined = {group: snapshot.joined(group) for group in workers}
+        parts.append(f"{snapshot.pods_for(joined)}/{snapshot.pods_for(workers)} workers joined")
     if snapshot.serve:
         parts += [f"{name} {application.status}" for name, application in snapshot.serve.applications.items()]
     elif not snapshot.forward_error:

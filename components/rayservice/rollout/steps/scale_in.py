@@ -49,7 +49,7 @@ def wait_for_scale_in(
         listed = run.pods(generation)
         if joined := {node.ip for node in snapshot.nodes or ()}:
             lingering.remove(pod for pod in listed if pod.ip not in joined)
-        pods = max(0, len(listed) - sum(group.replicas for group in snapshot.groups))
+        pods = max(0, len(listed) - sum(group.pods for group in snapshot.groups))
         if replicas or pods:
             last_seen = now
         emptied = {address for address, status in serve.proxies if status == "DRAINING"}

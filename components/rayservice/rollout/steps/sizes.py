@@ -15,7 +15,7 @@ def set_pods(run: Run, generation: str, sizes: Mapping[str, int], max_sizes: Map
     """The autoscaler sizes each group in `max_sizes`, from `sizes` up, and leaves the others alone."""
     for group, size in sizes.items():
         run.writer.scale(generation, group, size, max(size, max_sizes[group]) if group in max_sizes else None)
-    if max_sizes:
+    if max_sizes or any((generation, group) in run.writer.multi_host for group in sizes):
         run.writer.run_autoscaler(generation, True)
 
 
