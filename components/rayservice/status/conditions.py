@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rayservice.health.waiting import of_queues
 from rayservice.state.observations import Serve, Snapshot
 from rayservice.state.record import LEAVING_PHASES, Phase, Strategy
 
@@ -47,6 +48,7 @@ def of_cluster(view: View, generation: str, was_provisioned: bool) -> dict[str, 
         "HeadPodReady": _head_ready(snapshot),
         "RayClusterProvisioned": provisioned,
         "ReplicaFailure": _replica_failure(snapshot),
+        **({"Queued": _queued(snapshot)} if any(group.queue for group in snapshot.groups) else {}),
         "RayClusterSuspending": _in_phase(phase, Phase.SUSPENDING, "NotSuspending"),
         "RayClusterSuspended": _in_phase(phase, Phase.SUSPENDED, "NotSuspended"),
     }
@@ -106,11 +108,19 @@ def _head_ready(snapshot: Snapshot) -> Condition:
         return Condition(False, "HeadPodNotFound", "there is no head pod")
     if head.ready:
         return Condition(True, "HeadPodRunningAndReady", f"pod {head.name} is ready")
+    if head.is_queued:
+        return Condition(False, "Queued", f"pod {head.name} waits in its queue")
     if head.scheduler_message:
         return Condition(False, "Unschedulable", head.scheduler_message)
     if waiting := next((item for item in head.containers if item.waiting_reason), None):
         return Condition(False, waiting.waiting_reason, waiting.waiting_message or f"pod {head.name} is starting")
     return Condition(False, "HeadPodNotReady", f"the proxy in pod {head.name} takes no requests")
+
+
+def _queued(snapshot: Snapshot) -> Condition:
+    if found := [item.text for item in of_queues(snapshot)]:
+        return Condition(True, "WaitingInQueue", "; ".join(found))
+    return Condition(False, "Admitted", "no pod waits in a queue")
 
 
 def _replica_failure(snapshot: Snapshot) -> Condition:

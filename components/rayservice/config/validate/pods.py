@@ -39,7 +39,7 @@ def pod_problems(service: ResolvedSpec, is_partial: bool) -> Iterator[Problem]:
     for group in service.groups:
         templates = [(path, settings.template) for path, settings in settings_of(service.spec, group)]
         yield from _merged_pod(group.pod(), templates, is_partial)
-    if service.autoscales and _has_ray(service.groups[0].pod()):
+    if service.has_scaler and _has_ray(service.groups[0].pod()):
         template = service.spec.autoscaler.template
         yield from (problem.under(SCALER) for problem in (*_template(template, _SCALERS_JOB), *_of_scaler(template)))
         yield from _merged_pod(scaler_pod(service), [(SCALER, template)], is_partial)

@@ -10,6 +10,7 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import runtime_envs
 from rayservice.model.units import format_duration
 from rayservice.model.unknown import UNKNOWN
+from rayservice.pod.hosts import HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
 from rayservice.state.names import GENERATION_LABEL, GROUP_LABEL, NODE_TYPE_LABEL, SERVICE_LABEL
 
 from .places import all_settings, settings_of
@@ -19,7 +20,7 @@ _NAMING_KEY = re.compile(r"name|image|serviceAccount|[a-zA-Z]+Name")
 _FREE_FORM = ("annotations", "labels", "nodeSelector", "volumeAttributes", "options", "httpHeaders")
 _ONLY_KUBERAYS = (
     *("ray.io/identifier", "ray.io/serve", "ray.io/originated-from-cr-name", "ray.io/originated-from-crd"),
-    *("ray.io/worker-group-replica-name", "ray.io/worker-group-replica-index", "ray.io/replica-host-index"),
+    *(REPLICA_NAME_LABEL, REPLICA_INDEX_LABEL, HOST_INDEX_LABEL),
 )
 _OPERATOR = ("app.kubernetes.io/created-by", "kuberay-operator")
 
@@ -78,6 +79,10 @@ def _unmatched(service: ResolvedSpec, key: str, values: Sequence[str]) -> str | 
     if UNKNOWN in values or any(key in labels for labels in (service.spec.labels, *own)):
         return None
     instead = f"Select by {SERVICE_LABEL}: {service.name}"
+    if key in (REPLICA_NAME_LABEL, REPLICA_INDEX_LABEL) and service.multi_host_groups:
+        return None
+    if key == HOST_INDEX_LABEL and service.multi_host_groups:
+        return "a host gets this label only once it runs. Select by apps.kubernetes.io/pod-index"
     if key in _ONLY_KUBERAYS or (key == _OPERATOR[0] and _OPERATOR[1] in values):
         return f"only KubeRay's pods have this label, so the rule matches none of this service's. {instead}"
     if key == GENERATION_LABEL and values:
