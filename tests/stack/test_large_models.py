@@ -9,7 +9,7 @@ from rayservice.model.merge import overlay
 from testbed import language_model
 from testbed.load import Client
 from tests.stack.configs import ONE_SLOT, WORKER, service
-from tests.stack.harness import ROOT, WORKERS, fetch, names, wait_for
+from tests.stack.harness import ROOT, WORKERS, fetch, names, pod_address, wait_for
 from tests.stack.hub import Hub
 from tests.stack.test_healing import evict
 
@@ -121,6 +121,23 @@ def test_the_budget_keeps_one_of_two_replicas_and_a_rolling_update_moves_whole_o
     assert {release for release, *_ in replicas_in(load)} == {"v1", "v2"}
     assert "at 50% of its size" in up.output
     assert "at 25% of its size" not in up.output
+
+
+def test_a_scale_in_spares_the_pods_of_the_replica_that_stays_though_all_are_ready(stack, hub):
+    def config(replicas):
+        made = split_model(hub, "v1", replicas, workers=2 * replicas)
+        small = {"name": "small", "route_prefix": "/small", "import_path": "split:small"}
+        made["serve"]["applications"].append({**small, "deployments": [{"name": "Small", "num_replicas": 4}]})
+        return made
+
+    stack.deploy(config(2))
+    with stack.load(clients=STREAMS) as load:
+        before = {replica_of(fetch(pod_address(pod))) for pod in stack.pods(WORKERS)}
+        stack.deploy(config(1))
+    assert_whole(load)
+    stayed = replica_of(fetch(stack.address()))
+    assert stayed in before
+    assert names(stack.pods(WORKERS)) == set(stayed[1:])
 
 
 @pytest.fixture

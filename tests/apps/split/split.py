@@ -54,5 +54,14 @@ class Model:
             self.second.forget.remote(request)
 
 
+@serve.deployment(ray_actor_options={"num_cpus": 0.1})
+class Small:
+    def __call__(self):
+        return "end"
+
+
+small = Small.bind()
+
+
 def build(args):
     return Model.bind(args)

@@ -1,6 +1,5 @@
 """The phase GATING: a generation that has no traffic gets its pods, and must prove that it can serve."""
 
-from contextlib import nullcontext
 from fractions import Fraction
 
 from rayservice.health.shards import pods_per_replica
@@ -20,7 +19,7 @@ from rayservice.state.sizes import FULL, Size, following, fraction_of, in_whole_
 
 from . import old_ray
 from .disruption_budget import set_budget
-from .pull import pulling
+from .pull import pull_workers_images
 from .readiness import Readiness
 from .sizes import full_size, set_pods, starting_size
 from .splits import give_standby_traffic
@@ -56,11 +55,10 @@ def gate_candidate(run: Run, plan: Plan) -> None:
         _gate_canary(run, plan, size)
         return
     try:
-        with pulling(run, plan, with_head=False) if fraction < FULL else nullcontext(lambda: None) as wait_for_pulls:
-            spans = pods_per_replica(pass_gate(run, plan, size, fraction))
-            wait_for_pulls()
+        spans = pods_per_replica(pass_gate(run, plan, size, fraction))
         if stable and fraction < FULL:
             old_ray.require_worker_drain(run, stable, plan.generation)
+            pull_workers_images(run, plan)
         if stable and (fraction < FULL or plan.max_sizes or serve.autoscales(plan.serve)):
             live, size = _follow_load(run, plan, stable, size, fraction)
     except ReleaseFailed as failure:

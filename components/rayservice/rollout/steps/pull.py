@@ -4,8 +4,7 @@ The time for a pull is then neither downtime nor time at reduced capacity, and a
 the update while the stable generation is whole.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from rayservice.health import findings
 from rayservice.manifests.puller import images_of, puller
@@ -26,16 +25,19 @@ _AFTER_THE_PULL = ("CreateContainerConfigError", "CreateContainerError", "RunCon
 def pull_images(run: Run, plan: Plan) -> None:
     """The phase PULLING. If nothing serves, there is nothing to spare by waiting."""
     if run.record.stable and run.can_serve(run.record.selector(run.record.stable)):
-        with pulling(run, plan, with_head=True) as wait:
-            wait()
+        _pull(run, plan, with_head=True)
 
 
-@contextmanager
-def pulling(run: Run, plan: Plan, *, with_head: bool) -> Iterator[Callable[[], None]]:
-    """Begins the pulls, and gives a function that waits for them. A run that is interrupted leaves them going."""
+def pull_workers_images(run: Run, plan: Plan) -> None:
+    """For a rolling update, once its first pods run. Before that, these pods might take the quota that they need."""
+    _pull(run, plan, with_head=False)
+
+
+def _pull(run: Run, plan: Plan, with_head: bool) -> None:
+    """A run that is interrupted leaves the pulls going, for the next one."""
     pullers = _create(run, plan, with_head)
     try:
-        yield lambda: _wait(run, plan, pullers)
+        _wait(run, plan, pullers)
     except ReleaseFailed:
         _delete(run, pullers)
         raise
