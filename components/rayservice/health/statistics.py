@@ -44,10 +44,13 @@ def fisher_test(hits: int, tries: int, other_hits: int, other_tries: int) -> flo
 
 
 def quantile_test(one: Histogram, other: Histogram, fraction: float) -> float:
-    """Tests that the first side has no more than its part of what lies above the quantile of both together."""
-    cut = quantile(Counter(one) + Counter(other), fraction)
-    sizes = sum(one.values()), sum(other.values())
-    return fisher_test(count_above(one, cut), sizes[0], count_above(other, cut), sizes[1])
+    """Tests that the first side has no more than its part of what lies above the quantile of both together.
+
+    The quantile's own bucket may hold the whole tail, as with a timeout, so it is tried on either side of the cut.
+    """
+    bucket, sizes = quantile(Counter(one) + Counter(other), fraction), (sum(one.values()), sum(other.values()))
+    cuts = (bucket - 1, bucket)
+    return 2 * min(fisher_test(count_above(one, cut), sizes[0], count_above(other, cut), sizes[1]) for cut in cuts)
 
 
 def rank_test(one: Histogram, other: Histogram) -> float:

@@ -37,7 +37,7 @@ def verdict_of_a_step(dice, requests, slowdown=1, error_rates=(0, 0), weight=0.5
             else:
                 buckets[side][bucket_of(RECORDED[position % len(RECORDED)] * (slowdown, 1)[side])] += 1
         for side, observed in enumerate(sides):
-            observed.add({"pod": report_of(buckets[side], errors[side])}, look)
+            observed.add({"pod": report_of(buckets[side], errors[side])}, look + 1)
         level, old = analysis.FINAL if look == LOOKS else analysis.EARLY, sides[1].window()
         verdict = analysis.judge(SETTINGS, sides[0].window(without_slowest_poll=True), old, level, with_failures=True)
         if verdict or sides[0].verdict(old, 0.05, level):

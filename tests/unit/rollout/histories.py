@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from tests.unit.rollout import drift
 from tests.unit.rollout.configs import BAKE_FLAWS, GATE_FLAWS, Config
@@ -35,10 +35,10 @@ CHANGES = {
     "exclude_head": (False, True),
     "keep_failed": (False, True),
     "epoch": ("", "again"),
-    "canary": ((), ("20%",), ("30%", "100%")),
-    "traffic": (None, "20%"),
     "service_name": ("shop-serve-svc", "shop-front"),
 }
+SPLITS = {"canary": ((), ("20%",), ("30%", "100%")), "traffic": (None, "20%", "20%")}
+"""Drawn anew for each run, in the histories that have splits."""
 
 
 @contextmanager
@@ -81,11 +81,12 @@ def foreign_records():
 
 
 class History:
-    def __init__(self, seed):
+    def __init__(self, seed, has_splits=False):
+        self._has_splits = has_splits
         self.dice = dice = random.Random(seed)
         self.world = World(request_seconds=dice.choice((0, 4)), endpoints_lag=dice.random() < 0.5)
         self.stack = Stack(self.world)
-        first = {key: dice.choice(CHANGES[key]) for key in ("in_place", "overlap", "strategy", "workers", "canary")}
+        first = {key: dice.choice(CHANGES[key]) for key in ("in_place", "overlap", "strategy", "workers")}
         self.configs, self.story, self.struck = [Config(**first)], [f"seed {seed}"], Counter()
         self._is_disturbed = self._has_shared = False
 
@@ -94,6 +95,8 @@ class History:
             for step in range(STEPS):
                 self._between_runs()
                 self.configs.append(next_config(self.dice, self.configs) if step else self.configs[0])
+                if self._has_splits:
+                    self.configs[-1] = self.configs[-1].but(**{key: self.dice.choice(SPLITS[key]) for key in SPLITS})
                 self._up(self.configs[-1])
                 self.world.advance(self.dice.choice((0.1, 5)))
                 if self._is_disturbed:
@@ -208,18 +211,20 @@ class History:
         assert not self.world.pods
 
 
-def live_through(seed):
+def live_through(seed, has_splits=False):
     """Returns how often each fault struck."""
-    return History(seed).live_through()
+    return History(seed, has_splits).live_through()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--splits", action="store_true", help="with canaries, and standbys that have traffic")
     args = parser.parse_args()
+    seeds = range(args.first, args.first + args.count)
     with ProcessPoolExecutor() as pool:
-        struck = sum(pool.map(live_through, range(args.first, args.first + args.count), chunksize=20), Counter())
+        struck = sum(pool.map(partial(live_through, has_splits=args.splits), seeds, chunksize=20), Counter())
     print(f"{args.count} histories kept the invariants and converged, through:")
     print("\n".join(f"{count:8} {fault}" for fault, count in struck.most_common()))
 

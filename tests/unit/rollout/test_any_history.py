@@ -20,6 +20,10 @@ def test_a_sample_of_the_random_histories_meets_every_kind_of_fault():
     assert set(struck) == kinds | {"kill", "outage", "failed call", "second deployer", "foreign record", "lost state"}
 
 
+def test_a_sample_of_the_histories_with_canaries():
+    assert all([live_through(seed, has_splits=True) for seed in SAMPLE[:50]])
+
+
 @pytest.mark.parametrize("seed", RARE)
 def test_histories_with_rare_coincidences(seed):
     assert live_through(seed)
