@@ -39,9 +39,28 @@ def test_each_stack_is_valid_and_passes_its_policies(stack):
     assert violations(stack_config(stack), stack) == {}
 
 
-@pytest.mark.parametrize("rule", [rule.name for rule in RULES])
+@pytest.mark.parametrize("rule", [rule.name for rule in RULES if not rule.is_opt_in])
 def test_each_rule_stops_a_config_that_breaks_only_it(rule):
     assert list(violations(overlay(PROD, BREACHES[rule]))) == [rule]
+
+
+@pytest.mark.parametrize(
+    ("rollout", "words"),
+    [
+        ({}, ["has no step", "neither latency nor queries"]),
+        ({"canary": [{"weight": "60%"}], "analysis": {"latency": {"max": 1}}}, ["the maximum is 50%"]),
+        ({"canary": [{"weight": "5%", "minRequests": 0}], "analysis": {"latency": {"max": 1}}}, ["no traffic"]),
+        ({"canary": [{"weight": "5%"}], "analysis": {"latency": {"max": 1}}}, []),
+    ],
+)
+def test_a_canary_is_required_only_by_a_file_that_names_the_rule(rollout, words, tmp_path):
+    (rule,) = [rule for rule in RULES if rule.name == "canary-and-analysis"]
+    inputs = policy_inputs(load(overlay(PROD, {"rollout": rollout})))
+    for stack, settings in {"all": {"all": "mandatory"}, "named": {rule.name: "mandatory"}}.items():
+        (tmp_path / f"{stack}.json").write_text(json.dumps(settings))
+    assert rule.violations(inputs, settings_for("all", tmp_path)[rule.name]) == []
+    found = rule.violations(inputs, settings_for("named", tmp_path)[rule.name])
+    assert all(text in line for text, line in zip(words, found, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ def alert_rules(service: ResolvedSpec, series: str) -> list[Document]:
     """`series` holds the label matchers of the service's series. A candidate raises no alert: the rollout judges it."""
     rollout, by = service.spec.rollout, "by (namespace, rayservice"
     failures, requests = (f"rate(rayservice_{name}_total{{{series}}}[5m])" for name in ("request_failures", "requests"))
-    longest_phase = max(_HOUR, 2 * max(service.ready_timeout, service.overlap, rollout.bake, rollout.drain_timeout))
+    canary = sum(step.duration for step in rollout.canary)
+    times = (service.ready_timeout, canary, service.overlap, rollout.bake, rollout.drain_timeout)
+    longest_phase = max(_HOUR, 2 * max(times))
     rules = [
         _rule(
             "RayServiceNotReady",

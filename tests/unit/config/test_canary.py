@@ -6,6 +6,7 @@ from rayservice.clients.ray.prometheus import reading
 from rayservice.model.errors import ConfigError
 from rayservice.model.secrets import Secret
 from rayservice.state.identity import identity_of
+from tests.unit.config.test_kuberay import incremental
 from tests.unit.raw_configs import config, load
 
 STEP = {"weight": "10%", "for": "1m"}
@@ -72,6 +73,23 @@ def test_none_of_it_is_in_a_hash_even_with_a_secret():
     assert split.standby.spec.traffic.weight == "5.5%"
     for one, other in zip(plain.releases, split.releases, strict=True):
         assert identity_of(one, b"key", {}) == identity_of(other, b"key", {})
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({"stepSizePercent": 25, "intervalSeconds": 30}, ["25%", "50%", "75%"]),
+        ({"stepSizePercent": 10, "intervalSeconds": 30, "maxSurgePercent": 20}, ["10%", "20%"]),
+        ({"stepSizePercent": 100, "intervalSeconds": 30}, []),
+        ({"stepSizePercent": 0, "intervalSeconds": 30}, []),
+    ],
+)
+def test_kuberays_timed_weights_become_steps_that_wait_for_no_traffic_and_can_be_turned_off(options, weights):
+    service = load({"manifest": incremental(**options)})
+    steps = service.spec.rollout.canary
+    assert [(step.weight, step.duration, step.min_requests) for step in steps] == [(item, 30, 0) for item in weights]
+    assert ("`canary: []` turns that off" in "".join(map(str, service.warnings))) == bool(weights)
+    assert load({"manifest": incremental(**options), "rollout": {"canary": []}}).spec.rollout.canary == ()
 
 
 def success(kind, result):

@@ -151,6 +151,16 @@ def test_a_step_lapses_by_itself_and_outlasts_the_proxy_until_then(run):
     run(steps)
 
 
+def test_a_target_that_takes_connections_and_resets_them_gets_no_request(run):
+    async def steps(old, new, client):
+        async with await asyncio.start_server(lambda _, writer: writer.transport.abort(), "127.0.0.3", new.port):
+            new.address = "127.0.0.3"
+            assert (await step(old, new, 1))["splits"] == {}
+            assert (await seen(client))["pod"] == "old"
+
+    run(steps)
+
+
 def test_header_routes_and_sticky_keys(run):
     async def steps(old, new, client):
         await hold(old, new, 0.5, headers={"X-Canary": "1", "x-team": "a"}, sticky="X-Session")
@@ -180,6 +190,7 @@ def test_a_standby_that_fails_or_goes_loses_its_part(run):
 def test_a_mirror_copies_listed_requests_and_no_client_waits_for_it(run):
     async def steps(old, new, client):
         await hold(old, new, 0, mirror=MIRROR)
+        new.answers.clear()
         for method, path in (("GET", "/score"), ("POST", "/scores"), ("POST", "/")):
             await client.request(method, path)
         answer = await (await client.post("/score/a", data=b"12345")).json(content_type=None)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import http.client
 import random
 import socket
+import ssl
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import compress
 from typing import Any
 
@@ -15,11 +17,14 @@ _TIMEOUT = 1
 
 
 def reachable(order: dict[str, Any]) -> dict[str, Any]:
-    """Returns an order with some of its addresses that take a connection, or nothing if none does."""
+    """Returns an order with some of its addresses that take a connection, or nothing if none does.
+
+    A split has a good alternative, so its targets must also answer: a mesh may take a connection and then refuse it.
+    """
 
     def connects(address: str) -> bool:
         with suppress(OSError), socket.create_connection((address, order["httpPort"]), _TIMEOUT):
-            return True
+            return "weight" not in order or _is_healthy(address, order)
         return False
 
     given = order.get("addresses", [])
@@ -27,6 +32,20 @@ def reachable(order: dict[str, Any]) -> dict[str, Any]:
     with ThreadPoolExecutor(protocol.MAX_TARGETS) as pool:
         addresses = list(compress(addresses, pool.map(connects, addresses)))
     return {**order, "addresses": addresses} if addresses else {}
+
+
+def _is_healthy(address: str, order: dict[str, Any]) -> bool:
+    """One that is slow to answer may only be busy, and is left to the analysis or the circuit breaker."""
+    proxy = http.client.HTTPConnection(address, order["httpPort"], timeout=_TIMEOUT)
+    if order["tls"]:  # A certificate names the service, and not a pod's address.
+        context = ssl._create_unverified_context()
+        proxy = http.client.HTTPSConnection(address, order["httpPort"], timeout=_TIMEOUT, context=context)
+    try:
+        with closing(proxy):
+            proxy.request("GET", protocol.HEALTH_PATHS[0])
+            return proxy.getresponse().status == 200
+    except (OSError, http.client.HTTPException) as error:
+        return isinstance(error, socket.timeout)
 
 
 def resolved(order: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
