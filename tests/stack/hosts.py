@@ -42,14 +42,16 @@ def sizes(stack):
 
 class HostWatcher(Watcher):
     def started_in_part(self):
-        """The hosts that were told to start Ray while a sibling was missing or not running."""
-        running, started, found = defaultdict(set), set(), []
+        """The hosts that were told to start Ray during the watch, while a sibling was missing or not running."""
+        running, waiting, started, found = defaultdict(set), set(), set(), []
         for _, change, pod in self._of("pods"):
             metadata = pod["metadata"]
             if replica := metadata["labels"].get(REPLICA):
                 runs = change != "DELETED" and pod["status"].get("phase") == "Running"
                 (running[replica].add if runs else running[replica].discard)(metadata["name"])
-                if "pulumi-rayservice/ticket" in metadata["annotations"] and metadata["uid"] not in started:
+                if "pulumi-rayservice/ticket" not in metadata["annotations"]:
+                    waiting.add(metadata["uid"])
+                elif metadata["uid"] in waiting - started:
                     started.add(metadata["uid"])
                     found += [metadata["name"]] if len(running[replica]) < 2 else []
         assert started
