@@ -6,13 +6,14 @@ A limit fails a release only if the measured figure is beyond it, and a test say
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from rayservice.model.canary import Analysis, Latency, percent, ratio
 from rayservice.pod import protocol
 from rayservice.pod.latency import PER_DOUBLING, bound_of, bucket_of
 from rayservice.state.history import Comparison, Figures
-from rayservice.state.observations import Window
+from rayservice.state.observations import Latencies, Window
 from rayservice.state.reasons import Reason
 
 from . import statistics
@@ -26,6 +27,7 @@ FINAL = 1e-3
 _DEFAULT_PERCENTILE = Latency.model_fields["percentile"].default
 _ENOUGH = 20
 _LISTED = 10
+_LATENCIES_WATCHED = 4
 
 Key = TypeVar("Key")
 
@@ -44,6 +46,23 @@ def judge(analysis: Analysis, new: Window, old: Window | None, level: float, wit
     if analysis.latency and (lines := list(_too_slow(analysis.latency, new, old, enough, level))):
         return _verdict(Reason.LATENCY, "it is too slow for rollout.analysis.latency", lines)
     return None
+
+
+def with_overdue(analysis: Analysis, window: Window, pending: Latencies) -> Window:
+    """Adds the requests that have waited beyond their route's percentile, at their age so far. It can only rise."""
+    latencies, fraction = dict(window.latencies), percentile_of(analysis) / 100
+    for route, ages in pending.items():
+        answered = latencies.get(route, {})
+        usual = statistics.quantile(answered, fraction) if answered else -1
+        latencies[route] = _sum([answered, {bucket: count for bucket, count in ages.items() if bucket > usual}])
+    return replace(window, latencies=latencies)
+
+
+def seconds_needed(analysis: Analysis, old: Window) -> float:
+    """Returns how long a release must be watched, since no request can be seen to take longer than that."""
+    known = [counts for counts in old.latencies.values() if counts and analysis.latency]
+    buckets = (statistics.quantile(counts, percentile_of(analysis) / 100) for counts in known)
+    return _LATENCIES_WATCHED * max(map(bound_of, buckets), default=0)
 
 
 def has_enough(window: Window, analysis: Analysis) -> bool:

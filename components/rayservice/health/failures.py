@@ -61,6 +61,8 @@ class Observed:
         self._routes: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._latencies: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._slowest_poll: Latencies = {}
+        self.pending: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        """The requests that wait for their first byte, by their age at the last poll."""
         self._waiting: list[tuple[str, float, int]] = []
         self._seconds = self._last_success = 0.0
 
@@ -69,7 +71,10 @@ class Observed:
         successes, self._seconds = self._successes, seconds
         given = {pod: report for pod, report in reports.items() if report}
         latencies: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self.pending = defaultdict(Counter)
         for pod, report in given.items():
+            for route, ages in report.pending.items():
+                self.pending[route].update(ages)
             previous = self._previous.get(pod, report)
             previous = Report() if report.answered < previous.answered else previous  # It has restarted.
             for route, counts in _routes_of(report).items():

@@ -20,7 +20,7 @@ def ratio(percentage: str) -> Fraction:
 
 
 def percent(fraction: Fraction | float) -> str:
-    return f"{float(fraction) * 100:.4g}%"
+    return f"{float(fraction) * 100:.5g}%"
 
 
 def _percentage(value: object) -> str:

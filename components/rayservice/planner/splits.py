@@ -42,13 +42,13 @@ def canary_lines(record: Record, plan: Plan, strategy: Strategy | None, skip: Sk
     instead = f"{plan.generation} takes the traffic {'in rolling steps' if strategy == Strategy.ROLLING else 'at once'}"
     if record.stable is None:
         yield f"skipped: no generation serves that could forward requests, so {instead}"
-    elif not steps_of(record, plan, strategy):
+    elif not (steps := steps_of(record, plan, strategy)):
         why = "recreate stops the old generation" if strategy == Strategy.RECREATE else "this release has served before"
         yield f"skipped: {why}, so {instead}"
     elif skip:
         yield f"skipped: {record.stable} {skip}, so {instead}"
     else:
-        yield ", then ".join(map(_step, plan.settings.canary))
+        yield ", then ".join(map(_step, steps))
 
 
 def traffic_lines(record: Record, plan: Plan, skip: Skip | None) -> Iterator[str]:

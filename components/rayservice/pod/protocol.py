@@ -23,8 +23,9 @@ the seconds for which the application has sent them nothing. `recent` covers the
 with each route's longest such silence. `unseen` lists the ports on which Serve takes requests that nothing counts.
 
 `latencies`, beside `routes` and in `recent`, counts each route's requests by the time to their first byte, in the
-buckets of `latency.py`. `canSplit` says whether the pod can follow an order to split, and `splits` what came of each
-kind of order so far. A request that a split has handed over is in flight here, and in no other count:
+buckets of `latency.py`. `pending` does so for the requests that still wait for it. `canSplit` says whether the pod can
+follow an order to split, and `splits` what came of each kind of order so far. A request that a split has handed over
+is in flight here, and in no other count:
 
     {"latencies": {"/chat": {"97": 120}}, "canSplit": true,
      "splits": {"step": {"generation": NAME, "isOn": true, "weight": 0.1, "counts": {"requests": 12, "lost": 1}}}}
@@ -125,7 +126,7 @@ CHECK_HEADER = "x-rayservice-check"
 FORWARDED_HEADER = "x-rayservice-forwarded"
 """`MARK PORT ADDRESS`, with the client's port and address. No application sees it, and it counts only with the mark."""
 MIRROR_HEADER = "x-rayservice-mirror"
-"""Tells an application that the request is a copy, whose answer is dropped."""
+"""Tells an application that the request is a copy, whose answer is dropped. It is removed without the mark."""
 PROBE_AGENTS = ("kube-probe/", "ELB-HealthChecker/", "GoogleHC/", "Envoy/HC")
 HEALTH_PATHS = ("/-/healthz", "/-/routes")
 HEALTH_SERVICES = ("/ray.serve.RayServeAPIService/", "/grpc.health.v1.Health/")

@@ -98,10 +98,10 @@ def _release(run: Run, request: Request) -> Record | None:
         record = record.but(recoveries=Recoveries(count=count, last=now))
         run.announce("Recovering", f"{record.stable}: unhealthy for too long; replacing it", warning=True)
     strategy = _strategy(run, plan)
-    first_step = 0 if steps_of(record, plan, strategy) else None
+    first_weight = "0%" if steps_of(record, plan, strategy) else None
     if plan.settings.canary and record.adopted_selector:
         run.progress.warn("The adopted Service's pods cannot forward requests, so rollout.canary is skipped.")
-    update = Update(strategy=strategy, revision=_next_revision(run), canary_step=first_step)
+    update = Update(strategy=strategy, revision=_next_revision(run), canary_weight=first_weight)
     return machine.begun(record, update, plan.generation)
 
 

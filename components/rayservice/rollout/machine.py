@@ -147,7 +147,7 @@ def resumed(record: Record, plan: Plan, is_serving: bool) -> Record:
 
 def _advanced(record: Record, update: Update, failure: Reason | None) -> Record:
     phase = next_phase(update.strategy, record.phase, failure is not None)
-    if phase == Phase.CANARY and update.canary_step is None:
+    if phase == Phase.CANARY and update.canary_weight is None:
         phase = next_phase(update.strategy, phase, failed=False)
     if failure and can_go_back(update.strategy, record.phase):
         record = record.but(update=update.but(failure=Failure(phase=record.phase, reason=failure)))

@@ -65,7 +65,7 @@ class Orders:
         self._next_try = now + max(_MIN_INTERVAL, _BACKOFF * (now - began))
 
     def _note(self, generation: str, action: str, details: Document | None, reports: dict[str, Report | None]) -> None:
-        if action == protocol.REPORT:
+        if action in (protocol.REPORT, protocol.SPLIT):
             return
         if action == protocol.FORWARD:  # Its sender repeats it. An OPEN that came later would undo it.
             self._undelivered.setdefault((generation, protocol.OPEN), set()).difference_update(reports)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from rayservice.model.canary import percent
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
 from rayservice.state.generation import Runtime
@@ -23,7 +24,8 @@ def write_runtime(run: Run, generation: str, settings: Settings, serve: Document
 
 def write_split(run: Run, generation: str, split: Document | None) -> None:
     """Stores which requests the generation hands to the standby."""
-    _change(run, generation, {"split": split}, {"splits_to": split and split["generation"]})
+    entry = {"splits_to": split and split["generation"], "standby_weight": percent(split["weight"] if split else 0)}
+    _change(run, generation, {"split": split}, entry)
 
 
 def _change(run: Run, generation: str, changes: Document, entry: Document) -> None:

@@ -24,11 +24,25 @@ class Skip(TextEnum):
 
 
 def steps_of(record: Record, plan: Plan, strategy: Strategy) -> tuple[CanaryStep, ...]:
-    """Returns none for the release that serves, and for a swap back to one that has served: both must be quick."""
-    stable, entry = record.generations.get(record.stable or ""), record.generations.get(plan.generation)
-    if stable is None or strategy not in (Strategy.BLUE_GREEN, Strategy.ROLLING):
+    """Returns the steps that are left: from the weight of an interrupted run, or that of a standby that is promoted.
+
+    The last step always stays, so that no release that is new reaches the switch unjudged.
+    """
+    stable, steps = record.generations.get(record.stable or ""), plan.settings.canary
+    if not (stable and steps and strategy in (Strategy.BLUE_GREEN, Strategy.ROLLING)) or has_served(record, plan):
         return ()
-    return () if stable.identity == plan.identity or (entry and entry.has_served) else plan.settings.canary
+    held = stable.standby_weight if stable.splits_to == plan.generation else "0%"
+    reached = record.update.canary_weight if record.update and record.candidate == plan.generation else None
+    last = steps[-1].model_copy(update={"weight": max(held, steps[-1].weight, key=ratio)})
+    return (*(step for step in steps[:-1] if ratio(step.weight) >= max(ratio(held), ratio(reached or "0%"))), last)
+
+
+def has_served(record: Record, plan: Plan) -> bool:
+    """Whether the update replaces a damaged generation, or swaps back. Neither may wait for steps or for traffic."""
+    stable, entry = record.generations.get(record.stable or ""), record.generations.get(plan.generation)
+    if stable is None or record.stable == plan.generation:
+        return False
+    return stable.identity == plan.identity or bool(entry and entry.has_served)
 
 
 def fraction_for(weight: str, size: Size, config: Document) -> Fraction:

@@ -55,6 +55,7 @@ class Generation(Stored):
     """It was the main release before it became the standby, so a swap back to it takes no canary steps."""
     splits_to: str | None = None
     """The standby to which its runtime has it hand requests."""
+    standby_weight: str = "0%"
     is_migrated: bool = False
     """It comes from format 1, whose Secrets hold no entry."""
 

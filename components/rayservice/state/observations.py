@@ -315,6 +315,8 @@ class Report:
     lacks_auth: bool = False
     """The config did not turn token auth off, but this Ray has none."""
     latencies: Latencies = field(default_factory=dict)
+    pending: Latencies = field(default_factory=dict)
+    """The requests that wait for their first byte, by their age."""
     can_split: bool | None = None
     """None if the agent does not know of splits."""
     splits: Mapping[str, SplitReport] = field(default_factory=dict)

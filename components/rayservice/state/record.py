@@ -64,8 +64,8 @@ class Update(Stored):
     """What the service's revision becomes."""
     sizes: dict[str, int] = {}
     """For a change in place, the pods that each group may shrink to."""
-    canary_step: int | None = None
-    """The index of the canary's step that is under way or comes next. None if the update has no canary."""
+    canary_weight: str | None = None
+    """That of the canary's latest step, or 0% before the first. None if the update has no canary."""
     failure: Failure | None = None
     """Why the update is going back, if it is."""
 

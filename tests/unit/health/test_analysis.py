@@ -103,6 +103,26 @@ def test_a_slower_tail_fails_though_the_median_is_the_same():
     assert not judged(window(a={0.1: 980, 5: 20}), window(a={0.1: 1000}), maxIncrease="50%")
 
 
+@pytest.mark.parametrize(("slowdown", "passes"), [(1, range(99, 101)), (2, range(6))])
+def test_requests_that_take_longer_than_a_step_are_judged_once_they_have_had_their_time(slowdown, passes):
+    def has_passed(dice):
+        settings = Analysis.model_validate({"latency": {"maxIncrease": "50%"}})
+        old = window(chat=Counter(round(dice.lognormvariate(3, 0.3)) for _ in range(400)))
+        end, answered, pending = analysis.seconds_needed(settings, old), Counter(), Counter()
+        for _ in range(200):
+            age, seconds = dice.uniform(0, end), slowdown * dice.lognormvariate(3, 0.3)
+            (answered if seconds < age else pending)[bucket_of(min(age, seconds))] += 1
+        new = analysis.with_overdue(settings, Window(end, {}, {}, {"chat": answered}), {"chat": pending})
+        return analysis.judge(settings, new, old, analysis.FINAL, with_failures=True) is None
+
+    assert sum(has_passed(random.Random(seed)) for seed in range(100)) in passes
+
+
+def test_requests_that_hang_count_at_their_age():
+    new = analysis.with_overdue(SETTINGS, window(a={0.1: 140}), {"a": {bucket_of(0.01): 9, bucket_of(30): 60}})
+    assert judged(new, None, max="2s").endswith("in 200 requests; max is 2s")
+
+
 @pytest.mark.parametrize(("stalls", "fails"), [({3}, False), ({3, 6}, True)])
 def test_one_stall_is_left_out_and_a_second_is_not(stalls, fails):
     observed, buckets = Observed(), Counter()

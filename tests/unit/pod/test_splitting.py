@@ -96,6 +96,12 @@ def test_each_side_counts_only_the_requests_that_it_answered(run):
 def test_a_forwarded_stream_holds_up_the_drain_and_is_timed_to_its_first_byte(run):
     async def steps(old, new, client):
         await step(old, new, 1)
+        hanging = asyncio.ensure_future(client.get("/hang"))
+        await new.report_when(lambda report: "/hang" in report["pending"])
+        hanging.cancel()
+        await old.report_when(lambda report: not report["inFlight"])
+        await new.left.wait()
+        new.left.clear()
         response = await client.get("/stream")
         assert await response.content.readexactly(5) == b"first"
         assert (await old.tell())["inFlight"] == 1
@@ -120,12 +126,16 @@ def test_checks_and_probes_stay_with_the_pod_that_they_ask(run):
 
 def test_the_target_sees_the_client_and_no_mark_and_a_client_cannot_forge_one(run):
     async def steps(old, new, client):
-        headers = {"x-request-id": "7", protocol.FORWARDED_HEADER: f"{'0' * 32} 1 10.9.9.9"}
+        headers = {
+            "x-request-id": "7",
+            protocol.FORWARDED_HEADER: f"{'0' * 32} 1 10.9.9.9",
+            protocol.MIRROR_HEADER: "1",
+        }
         direct = await seen(client, headers=headers)
         await step(old, new, 1)
         assert await seen(client, headers=headers) == {**direct, "pod": "new"}
         assert direct["client"] == "127.0.0.9"
-        assert protocol.FORWARDED_HEADER not in direct["headers"]
+        assert not {protocol.FORWARDED_HEADER, protocol.MIRROR_HEADER} & direct["headers"].keys()
 
     run(steps)
 

@@ -21,7 +21,7 @@ def test_a_sample_of_the_random_histories_meets_every_kind_of_fault():
 
 
 def test_a_sample_of_the_histories_with_canaries():
-    assert all([live_through(seed, has_splits=True) for seed in SAMPLE[:50]])
+    assert all(live_through(seed, has_splits=True) for seed in SAMPLE[:50])
 
 
 @pytest.mark.parametrize("seed", RARE)

@@ -11,7 +11,7 @@ from rayservice.state.sizes import Size
 from tests.unit.rollout import splits
 from tests.unit.rollout.configs import Config, service_of
 from tests.unit.rollout.engine import deployed
-from tests.unit.rollout.process import Killed
+from tests.unit.rollout.process import Faults, Killed
 from tests.unit.rollout.rest import assert_at_rest, assert_converges, assert_serves
 from tests.unit.rollout.world import target_in
 
@@ -168,9 +168,10 @@ def test_a_killed_deployer_leaves_a_weight_that_lapses_and_the_next_run_goes_on_
             raise Killed
 
     assert stack.up(NEW, process=stack.process(on_sleep=kill)).killed
-    assert (stack.world.record().update.canary_step, len(splits.targets(stack.world))) == (1, 1)
+    assert (stack.world.record().update.canary_weight, len(splits.targets(stack.world))) == ("50%", 1)
     stack.world.advance(LAPSE)
     assert not splits.targets(stack.world)
+    assert [weight for weight, *_ in watched(stack.copy(), NEW.but(canary=("5%",)))[1]] == [0.05]
     _, seen = watched(stack, NEW)
     assert [weight for weight, *_ in seen] == [0.5]
     assert_at_rest(stack, NEW)
@@ -200,8 +201,32 @@ def test_the_standbys_traffic_starts_no_pod_outlasts_an_update_and_ends_with_it(
 def test_a_promotion_goes_on_from_the_standbys_weight_and_a_swap_back_takes_no_step():
     stack = deployed(OLD.but(standby=NEW, traffic="25%"))
     assert [item[:2] for item in watched(stack, NEW.but(standby=OLD))[1]] == [(0.5, (4, 8))]
+    stack.world.requests_per_tick = 0
     assert watched(stack, OLD.but(standby=NEW))[1] == []
     assert_at_rest(stack, OLD.but(standby=NEW))
+
+
+def test_a_standby_with_more_than_the_last_step_still_takes_that_step():
+    stack = deployed(OLD.but(standby=NEW, traffic="60%"))
+    assert "Canary:   60% for 3s" in previewed(stack, NEW)
+    assert [weight for weight, *_ in watched(stack, NEW)[1]] == [0.6]
+
+
+def test_port_forwards_that_fail_for_a_while_fail_no_step():
+    stack, began = deployed(OLD), []
+
+    def cut(process):
+        began.extend([process.world.now] * ("(step 1 of 2)" in process.shown))
+        process.faults = Faults(drops=bool(began) and process.world.now < began[0] + 75)
+
+    assert stack.up(NEW, process=stack.process(on_sleep=cut)).error is None
+
+
+def test_a_rate_of_failures_above_the_limit_does_not_pass_for_being_uncertain():
+    stack = deployed(OLD)
+    stack.world.requests_per_tick = 1
+    stack.world.errors_per_answer = 0.25
+    assert "rollout.maxErrorRate" in stack.up(NEW.but(canary=(), flaw="errors")).error
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 10, 37])

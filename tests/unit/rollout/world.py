@@ -137,7 +137,7 @@ class World:
         self.wrong_pods = ()
         """The names of those that fail a check."""
         self.can_forward = self.can_split = self.keeps_baseline = True
-        self.requests_per_tick = 10
+        self.requests_per_tick, self.errors_per_answer = 10, 0.5
         self.readings, self.queries = [], []
         """What Prometheus will answer, of which the last stays, and what it was asked."""
         self.shutdown_seconds = 0
@@ -294,7 +294,11 @@ class World:
         pod.answered += self.requests_per_tick
         if head := self.head(pod.generation):
             head.had_traffic = True
-            pod.errors += self.requests_per_tick // 2 * (flaw_in(head.live) == "errors" and not pod.forwarding)
+            if flaw_in(head.live) == "errors" and not pod.forwarding:
+                before, after = (
+                    int(self.errors_per_answer * n) for n in (pod.answered - self.requests_per_tick, pod.answered)
+                )
+                pod.errors += after - before
 
     def _run_serve(self, generation):
         head = self.head(generation)

@@ -80,12 +80,14 @@ def report(reply: Document | None) -> Report | None:
         term=reply.get("term", 0),
         routes=reply.get("routes", {}),
         waiting=tuple((route, float(age), count) for route, ages in waiting.items() for age, count in ages.items()),
-        recent=recent and Window(recent["seconds"], recent["routes"], recent["longest"], _latencies(recent)),
+        recent=recent
+        and Window(recent["seconds"], recent["routes"], recent["longest"], _buckets(recent.get("latencies"))),
         unseen=tuple(reply.get("unseen", ())),
         forwarding=reply.get("forwarding", False),
         ray=parse_version(reply["ray"]) if "ray" in reply else None,
         lacks_auth=reply.get("lacksAuth", False),
-        latencies=_latencies(reply),
+        latencies=_buckets(reply.get("latencies")),
+        pending=_buckets(reply.get("pending")),
         can_split=reply.get("canSplit"),
         splits={
             kind: SplitReport(item["generation"], item["isOn"], item["weight"], item["counts"])
@@ -94,9 +96,8 @@ def report(reply: Document | None) -> Report | None:
     )
 
 
-def _latencies(part: Document) -> Latencies:
-    listed = part.get("latencies", {})
-    return {route: {int(bucket): count for bucket, count in counts.items()} for route, counts in listed.items()}
+def _buckets(routes: Document | None) -> Latencies:
+    return {route: {int(key): count for key, count in counts.items()} for route, counts in (routes or {}).items()}
 
 
 def _placed_deployment(name: str, application: Document, key: str, placed: Mapping[str, PlacementGroup]) -> Deployment:

@@ -104,6 +104,7 @@ class Meter:
             "routes": added_up([routes]),
             "waiting": added_up(part["waiting"] for part in parts),
             "latencies": added_up([self._latencies.routes]),
+            "pending": added_up(part.get("pending", {}) for part in parts),
             "recent": {**self._tally.recent(), "latencies": self._latencies.recent()["routes"]},
             "unseen": unseen,
             "forwarding": bool(self._files.forwarding()) and not unseen and all(part["forwarding"] for part in proxies),

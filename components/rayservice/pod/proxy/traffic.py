@@ -99,9 +99,12 @@ class Traffic:
         """`longest` holds each route's longest silence since the previous report. Another thread may call this."""
         now, in_flight = time.monotonic(), list(self._in_flight)
         waiting: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        pending: defaultdict[str, Counter[int]] = defaultdict(Counter)
         for request in in_flight:
             if (since := request.silent_since) is not None and not request.is_forwarded:
                 self._note_silence(request.route, seconds := now - since)
+                if asked := request.asked:
+                    pending[request.route][bucket_of(now - asked)] += 1
                 if seconds >= _SHORTEST_WAIT:
                     waiting[request.route][f"{seconds:.2g}"] += 1
         longest, self._longest = self._longest, {}
@@ -111,6 +114,7 @@ class Traffic:
             "oldest": [f"{item.method} {item.path[:80]!a} ({now - item.began:.0f}s)" for item in in_flight[:_LISTED]],
             "routes": {route: dict(counts) for route, counts in dict(self._routes).items()},
             "latencies": {route: dict(counts) for route, counts in dict(self._latencies).items()},
+            "pending": pending,
             "waiting": waiting,
             "longest": longest,
             "ports": sorted(self.ports),

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 from rayservice.health import analysis
+from rayservice.health.analysis import Verdict
 from rayservice.health.failures import Observed
 from rayservice.model.canary import Analysis
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run
+from rayservice.state.canary import has_served
 from rayservice.state.history import Comparison
 from rayservice.state.observations import Report, Snapshot, Window
 from rayservice.state.plan import Plan
@@ -18,6 +20,7 @@ from rayservice.state.record import Phase
 from .queries import Queries
 
 _SIDE_BY_SIDE = (Phase.CANARY, Phase.ROLLING, Phase.SWITCHING)
+_ADVICE = {Reason.TOO_LITTLE_TRAFFIC: "\nSend it traffic, raise the weight, or lower rollout.analysis.minRequests."}
 _NOTHING_TO_COMPARE = (
     "The old generation reports no latencies, so rollout.analysis.latency.maxIncrease was not judged. It has had no "
     "traffic, or it was deployed by an earlier release of this package."
@@ -25,13 +28,7 @@ _NOTHING_TO_COMPARE = (
 
 
 def analysis_of(run: Run, plan: Plan) -> Analysis | None:
-    return None if is_same_release(run, plan) else plan.settings.analysis
-
-
-def is_same_release(run: Run, plan: Plan) -> bool:
-    """Whether a generation only replaces a damaged or unhealthy one. That must not wait for traffic, or for steps."""
-    stable = run.record.stable
-    return bool(stable) and stable != plan.generation and run.record.generations[stable or ""].identity == plan.identity
+    return None if has_served(run.record, plan) else plan.settings.analysis
 
 
 class Analyzer:
@@ -41,6 +38,7 @@ class Analyzer:
         self._run, self._plan, self._settings, self._new, self._weight = run, plan, settings, new, weight
         self._old, self._baseline = Observed(), Window(0, {}, {})
         self._queries = Queries(run, settings.queries, plan.generation)
+        self._max_error_rate = plan.settings.max_error_rate
         self._lost: dict[str, int] = {}
         self._before_step = 0
         self._waiting_since: float | None = None
@@ -62,12 +60,19 @@ class Analyzer:
 
     def conclude(self, elapsed: float) -> bool:
         """Call this once a step's time is up. Returns whether it has passed, or else has to go on."""
-        requests, needed = self._new.requests - self._before_step, self._settings.min_requests
-        is_quiet = requests < needed
-        self.obstacle = f"only {requests} of {needed} requests have come" if is_quiet else self._queries.obstacle or ""
-        if self.obstacle:
-            self._require_time_left(elapsed, is_quiet)
+        self._waiting_since = elapsed if self._waiting_since is None else self._waiting_since
+        timeout = self._plan.settings.ready_timeout
+        is_late = elapsed - self._waiting_since >= timeout
+        if found := self._obstacle():
+            if is_late:
+                text = f"it could not be judged within rollout.readyTimeout ({format_duration(timeout)}): {found.text}"
+                raise ReleaseFailed(found.reason, text + _ADVICE.get(found.reason, ""))
+            self.obstacle = found.text
             return False
+        if elapsed < analysis.seconds_needed(self._settings, self._compared) and not is_late:
+            self.obstacle = "slow requests have not had the time to show"
+            return False
+        self.obstacle = ""
         self._judge(analysis.FINAL)
         if self._settings.latency and self._settings.latency.max_increase and not self._compared.latencies:
             self._run.progress.warn(_NOTHING_TO_COMPARE)
@@ -81,10 +86,11 @@ class Analyzer:
         return window if analysis.has_enough(window, self._settings) or not self._baseline.routes else self._baseline
 
     def _judge(self, level: float) -> None:
-        limit = self._plan.settings.max_error_rate
+        limit = self._max_error_rate
         if self._baseline.routes and (text := self._new.verdict(self._baseline, limit, level)):
             raise ReleaseFailed(Reason.ERROR_RATE, text)
         new = self._new.window(without_slowest_poll=True)
+        new = analysis.with_overdue(self._settings, new, self._new.pending)
         if verdict := analysis.judge(self._settings, new, self._compared, level, with_failures=limit < 1):
             raise ReleaseFailed(*verdict)
 
@@ -97,15 +103,14 @@ class Analyzer:
                 self._new.add_lost(max(0, lost - self._lost.get(pod, lost)))
                 self._lost[pod] = lost
 
-    def _require_time_left(self, elapsed: float, is_quiet: bool) -> None:
-        timeout = self._plan.settings.ready_timeout
-        self._waiting_since = elapsed if self._waiting_since is None else self._waiting_since
-        if elapsed - self._waiting_since >= timeout:
-            text = f"it could not be judged within rollout.readyTimeout ({format_duration(timeout)}): {self.obstacle}"
-            if is_quiet:
-                fix = "Send it traffic, raise the weight, or lower rollout.analysis.minRequests."
-                raise ReleaseFailed(Reason.TOO_LITTLE_TRAFFIC, f"{text}\n{fix}")
-            raise ReleaseFailed(Reason.QUERY_UNANSWERED, text)
+    def _obstacle(self) -> Verdict | None:
+        """A rate of failures that is above its limit, and may yet be noise, must come down or become certain."""
+        requests, needed = self._new.requests - self._before_step, self._settings.min_requests
+        if failures := self._new.verdict(self._baseline if self._baseline.routes else None, self._max_error_rate):
+            return Verdict(Reason.ERROR_RATE, failures.splitlines()[0])
+        if requests < needed:
+            return Verdict(Reason.TOO_LITTLE_TRAFFIC, f"only {requests} of {needed} requests have come")
+        return Verdict(Reason.QUERY_UNANSWERED, self._queries.obstacle) if self._queries.obstacle else None
 
     def _note(self) -> None:
         percentile = analysis.percentile_of(self._settings)

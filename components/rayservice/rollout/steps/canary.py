@@ -5,12 +5,15 @@ from fractions import Fraction
 from rayservice.health.splitting import why_not_split
 from rayservice.model import serve
 from rayservice.model.canary import Analysis, CanaryStep, percent, ratio
+from rayservice.model.fields import Document
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run
 from rayservice.rollout.runtime import read_runtime
-from rayservice.state.canary import Skip, fraction_for
+from rayservice.rollout.stopwatch import MAX_UNOBSERVED, look
+from rayservice.state.canary import Skip, fraction_for, steps_of
+from rayservice.state.observations import Deployment, Serve, Snapshot
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
 from rayservice.state.record import Strategy
@@ -18,9 +21,11 @@ from rayservice.state.sizes import Size, following, larger, part_of
 
 from .bake import Bake, require_ready_pod
 from .disruption_budget import set_budget
+from .drain import drain
+from .gate import pass_gate
 from .readiness import Readiness
 from .sizes import full_size, live_size, set_pods, starting_size
-from .splits import end_step, order_step, standby_weight
+from .splits import end_step, order_step
 
 _RENEWAL = 3
 _NOT_FORWARDING_GRACE = 60
@@ -47,23 +52,23 @@ class Canary:
         self._is_rolling = run.record.strategy == Strategy.ROLLING
         self._bake: Bake | None = None
         self._weight, self._next_renewal, self._last_forwarding = Fraction(0), 0.0, 0.0
-        self._has_warned = False
+        self._last_answer, self._has_warned = 0.0, False
 
     def complete(self) -> None:
-        run, update, steps = self._run, self._run.record.update, self._plan.settings.canary
+        run, update, total = self._run, self._run.record.update, len(self._plan.settings.canary)
         assert update
+        steps = steps_of(run.record, self._plan, update.strategy)
         pods = run.pods(self._stable)
         if skip := why_not_split(run.record, self._stable, pods, run.ray.tell(pods, protocol.REPORT), self._serves_tls):
             self._skip(skip)
         else:
             self._pin_stable()
-            held = standby_weight(run, self._stable, self._new)
-            for index, step in list(enumerate(steps))[update.canary_step :]:
-                run.writer.save(run.record.but(update=update.but(canary_step=index)))
-                if float(ratio(step.weight)) >= held:  # A standby that is promoted goes on from the weight that it has.
-                    self._take(step, f"step {index + 1} of {len(steps)}")
+            for number, step in enumerate(steps, total - len(steps) + 1):
+                run.writer.save(run.record.but(update=update.but(canary_weight=step.weight)))
+                self._take(step, f"step {number} of {total}")
         if not self._is_rolling:
             self._grow("100%")
+            self._grow_those_scaled_in_code()
 
     def keep_weight(self) -> None:
         """Runs during every wait. The order lapses unless it is renewed, and pods come and go on both sides."""
@@ -98,7 +103,7 @@ class Canary:
             settings = settings.model_copy(update={"min_requests": step.min_requests})
         self._bake = Bake(run, self._plan, analysis=settings, weight=percent(weight))
         self._bake.poll()  # Its counts begin here.
-        self._weight, self._last_forwarding = weight, run.now()
+        self._weight, self._last_forwarding, self._last_answer = weight, run.now(), run.now()
         while not self._order():
             run.progress.show(f"{self._stable}: waiting for its proxies to reach {self._new}")
             run.sleep(_RENEWAL)
@@ -113,6 +118,13 @@ class Canary:
         reports = order_step(run, self._stable, self._new, float(self._weight))
         self._next_renewal = run.now() + _RENEWAL
         idle = [pod for pod, report in reports.items() if not (report and report.is_splitting(protocol.STEP))]
+        if not any(reports.values()):  # Time in which nothing can be seen counts for neither side.
+            self._last_forwarding = run.now()
+            if run.now() >= self._last_answer + MAX_UNOBSERVED:
+                text = f"no pod of {self._stable} has confirmed its weight for {format_duration(MAX_UNOBSERVED)}"
+                raise ReleaseFailed(Reason.UNOBSERVABLE, f"{text}.\nThat says nothing about the release.")
+            return False
+        self._last_answer = run.now()
         if len(idle) < len(reports):
             self._last_forwarding = run.now()
             if idle and not self._has_warned:
@@ -127,6 +139,8 @@ class Canary:
         """Keeps its autoscalers from shrinking it as its part falls, since it may get all requests back at once."""
         run, entry = self._run, self._run.record.generations[self._stable]
         last_good = read_runtime(run, self._stable).serve
+        for item in _scaled_in_code(run.observe(self._stable), last_good or self._plan.serve):
+            run.progress.warn(f"In {self._stable}, {item} may shrink: its autoscaling_config is in the code only.")
         if not (last_good and (entry.max_sizes or serve.autoscales(last_good))):
             return
         size = full_size(run, self._stable)
@@ -157,5 +171,27 @@ class Canary:
         readiness.pass_checks(plan.settings.checks)
         set_budget(run, self._new, snapshot, plan.sizes)
 
+    def _grow_those_scaled_in_code(self) -> None:
+        """Gives those deployments the stable generation's replicas. That restarts them, so they get no requests."""
+        run, plan, entry = self._run, self._plan, self._run.record.generations[self._new]
+        config, wanted = read_runtime(run, self._new).serve or plan.serve, entry.full_size.replicas
+        found = _scaled_in_code(look(run, self._new, plan.settings.ready_timeout), config)
+        if any(
+            item.target < min(item.max_replicas, wanted.get(item.application, {}).get(item.name, 0)) for item in found
+        ):
+            self.end()
+            drain(run, self._new, is_final=False)
+            pass_gate(run, plan, entry.full_size, is_proven_again=True)
+
     def _stable_size(self) -> Size:
         return larger(full_size(self._run, self._stable), live_size(self._run, self._stable))
+
+
+def _scaled_in_code(snapshot: Snapshot, config: Document) -> list[Deployment]:
+    """Returns the deployments that autoscale by bounds that the Serve config does not have, and so cannot change."""
+    deployments = (item for item in (snapshot.serve or Serve()).deployments if item.max_replicas)
+    return [
+        item
+        for item in deployments
+        if "autoscaling_config" not in serve.listed_deployment(config, item.application, item.name)
+    ]

@@ -9,7 +9,7 @@ from rayservice.model.groups import HEAD_GROUP
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run
 from rayservice.rollout.runtime import write_runtime
-from rayservice.state.canary import fraction_for
+from rayservice.state.canary import fraction_for, steps_of
 from rayservice.state.generation import Stage
 from rayservice.state.observations import Snapshot
 from rayservice.state.plan import Plan
@@ -51,8 +51,8 @@ def gate_candidate(run: Run, plan: Plan) -> None:
         whole = in_whole_replicas(size, fraction)
         # A percentage is rounded up. A number is all the room there is, and the gate tells if that is too little.
         fraction = whole if plan.settings.max_surge.endswith("%") else min(whole, fraction)
-    elif stable and run.record.update and run.record.update.canary_step is not None:
-        _gate_canary(run, plan, size)
+    elif steps := steps_of(run.record, plan, strategy):
+        _gate_canary(run, plan, size, steps[0].weight)
         return
     try:
         spans = pods_per_replica(pass_gate(run, plan, size, fraction))
@@ -71,15 +71,15 @@ def gate_candidate(run: Run, plan: Plan) -> None:
     mark_passed(run, plan, size.but(spans=spans) if is_pinned else None, fraction)
 
 
-def _gate_canary(run: Run, plan: Plan, size: Size) -> None:
+def _gate_canary(run: Run, plan: Plan, size: Size, weight: str) -> None:
     """Starts at the size of the first step, or at more if that cannot hold a replica of each deployment."""
     entry = run.record.generations[plan.generation]
-    fraction = fraction_for(plan.settings.canary[0].weight, size, plan.serve)
+    fraction = fraction_for(weight, size, plan.serve)
     fraction = max(fraction, entry.fraction) if entry.stage == Stage.GATED else fraction  # A standby does not shrink.
     while True:
         try:
-            pass_gate(run, plan, size, fraction)
-            return mark_passed(run, plan, size, fraction)
+            spans = pods_per_replica(pass_gate(run, plan, size, fraction))
+            return mark_passed(run, plan, size.but(spans=spans), fraction)
         except ReleaseFailed as failure:
             if failure.reason != Reason.REPLICAS_DO_NOT_FIT or fraction == FULL:
                 raise
@@ -91,10 +91,11 @@ def mark_started(run: Run, generation: str) -> None:
     run.update_generation(generation, stage=Stage.GATED if has_passed else Stage.STARTED, modified=has_passed)
 
 
-def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL) -> Snapshot:
+def pass_gate(run: Run, plan: Plan, size: Size, fraction: Fraction = FULL, is_proven_again: bool = False) -> Snapshot:
     """Runs the generation at that fraction of that size, waits until it is ready, and makes the user's checks."""
     generation, entry = plan.generation, run.record.generations[plan.generation]
-    is_new, is_full = entry.stage != Stage.GATED or entry.identity != plan.identity, fraction == FULL
+    is_new = is_proven_again or entry.stage != Stage.GATED or entry.identity != plan.identity
+    is_full = fraction == FULL
     is_rolling_step = not is_full and run.record.strategy == Strategy.ROLLING
     pods = part_of(size.pods, fraction)
     set_pods(run, generation, pods, plan.max_sizes)

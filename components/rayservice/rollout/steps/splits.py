@@ -38,11 +38,6 @@ def end_step(run: Run, stable: str) -> None:
         run.sleep(POLL)
 
 
-def standby_weight(run: Run, stable: str, candidate: str) -> float:
-    """Returns the weight that the candidate has as the standby, or 0 if it is not that."""
-    return float(_held(run, stable, candidate).get("weight", 0))
-
-
 def give_standby_traffic(run: Run, plan: Plan, generation: str) -> None:
     """Has the main release's generation follow `standby.traffic`, if the plan's standby is the one that runs."""
     standby, entry = plan.standby, run.record.generations[generation]

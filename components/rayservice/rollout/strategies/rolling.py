@@ -29,6 +29,8 @@ _STEP_BAKE = 10
 _OLD_TIMEOUT = 30
 _HARMFUL = (
     Reason.ERROR_RATE,
+    Reason.LATENCY,
+    Reason.QUERY_FAILED,
     Reason.CHECK_FAILED,
     Reason.CHECK_UNANSWERED,
     Reason.TRAFFIC_UNSEEN,
