@@ -6,9 +6,9 @@ from rayservice.planner.review import review
 from rayservice.planner.summary import summary
 from rayservice.rollout.steps.splits import LAPSE
 from rayservice.state.canary import fraction_for
-from rayservice.state.observations import Reading
+from rayservice.state.observations import Reading, Window
 from rayservice.state.sizes import Size
-from tests.unit.rollout import splits
+from tests.unit.rollout import fakes, splits
 from tests.unit.rollout.configs import Config, service_of
 from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.process import Faults, Killed
@@ -222,7 +222,8 @@ def test_port_forwards_that_fail_for_a_while_fail_no_step():
     assert stack.up(NEW, process=stack.process(on_sleep=cut)).error is None
 
 
-def test_a_rate_of_failures_above_the_limit_does_not_pass_for_being_uncertain():
+def test_a_rate_of_failures_above_the_limit_does_not_pass_for_being_uncertain(monkeypatch):
+    monkeypatch.setattr(fakes, "_RECENT", Window(60, {"all routes": {"requests": 6}}, {}))
     stack = deployed(OLD)
     stack.world.requests_per_tick = 1
     stack.world.errors_per_answer = 0.25
