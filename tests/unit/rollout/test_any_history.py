@@ -7,6 +7,8 @@ import pytest
 from rayservice.rollout import invariants
 from rayservice.rollout.lease import Lease
 from tests.unit.rollout import drift, fakes
+from tests.unit.rollout.configs import Config
+from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.histories import live_through
 
 SAMPLE = range(200)
@@ -23,6 +25,23 @@ def test_a_sample_of_the_random_histories_meets_every_kind_of_fault():
 @pytest.mark.parametrize("seed", RARE)
 def test_histories_with_rare_coincidences(seed):
     assert live_through(seed)
+
+
+def select_the_old_generation_as_it_stops():
+    """Random histories meet this too rarely, and under other seeds after any change to the rollout."""
+    stack = deployed(Config())
+    old = stack.world.record().stable
+
+    def edit(process):
+        if process.writes[-2:] == ["finish", "apply"]:
+            drift.edit_selector(stack.world, lambda choices: next(item for item in choices if old in item.values()))
+            process.promise.excuse()
+
+    return stack.up(Config(build=2), process=stack.process(on_write=edit))
+
+
+def test_a_generation_that_is_selected_by_hand_as_it_stops_keeps_its_pods():
+    assert "is not stopped, since the Service selects it" in select_the_old_generation_as_it_stops().error
 
 
 def nothing(*_):
@@ -45,4 +64,4 @@ def nothing(*_):
 def test_a_history_fails_without_any_one_of_the_writers_checks(owner, name, replacement, broken, monkeypatch):
     monkeypatch.setattr(owner, name, replacement)
     with pytest.raises(AssertionError, match=broken):
-        list(map(live_through, [*RARE, *SAMPLE]))
+        [select_the_old_generation_as_it_stops(), *map(live_through, [*RARE, *SAMPLE])]
