@@ -11,6 +11,7 @@ from rayservice.model.cache import Cache
 from rayservice.model.errors import RayServiceError
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
+from rayservice.model.secrets import redact
 from rayservice.model.units import parse_quantity
 from rayservice.state import names
 from rayservice.state.errors import Refused
@@ -38,11 +39,11 @@ async def require_usable_cache(component: pulumi.Resource, cluster: KubeClient, 
     if (own := own_cache(service)) and (live := await _read(cluster, name := names.cache_name(service.name))):
         for key, text in claim_conflicts(own, live):
             raise RayServiceError(
-                f"cache.{key}: PersistentVolumeClaim {name} {text}, and an update never replaces it. Nothing was "
+                f"cache.{key}: PersistentVolumeClaim {name} {redact(text, service.secret_texts)}, and an update never replaces it. Nothing was "
                 "changed. Put the value back, or make another claim and name it in cache.claim."
             )
     for name in sorted({cache.claim for item in service.releases if (cache := item.spec.cache) and cache.claim}):
-        live = await _read(cluster, name)
+        live, name = await _read(cluster, name), redact(name, service.secret_texts)
         modes = live["spec"]["accessModes"] if live else ["ReadWriteMany"]
         if "ReadWriteOncePod" in modes:
             raise RayServiceError(f"cache.claim: {name} is for one pod, and every pod mounts it. Use ReadWriteMany.")

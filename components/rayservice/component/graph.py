@@ -128,7 +128,8 @@ async def register_children(
     if cluster:
         await require_scheduler(component, cluster, service)
         await _require_access(component, cluster, shared, generations)
-        await require_usable_cache(component, cluster, service)
+        if not inputs.has_unknowns:
+            await require_usable_cache(component, cluster, service)
         await warn_of_unscraped_pods(component, cluster, service, found.plan.generations)
     reviewed = await asyncio.to_thread(review, cluster, service, found, pinned)
     is_as_deployed = cluster is not None and (await asyncio.to_thread(read_deployed, cluster)).digest == deployed.digest

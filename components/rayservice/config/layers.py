@@ -17,6 +17,7 @@ from .documents import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY
 from .schema.config import in_camel_case
 
 _SERVE_KEYS = {"serve", "serveFile"}
+_CACHE_KEYS = ("size", "claim", "hostPath")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,9 @@ class _LayerRules(MergeRules):
     def inherited(self, base: Document, top: Document, path: KeyPath) -> Document:
         if path[-2:-1] == ("env",) or "$patch" in top:
             return {}
+        if path[-1:] == ("cache",) and path[:-1] in ((), ("standby",)):
+            volumes = {key for key in _CACHE_KEYS if top.get(key)}
+            return base if volumes <= base.keys() else {}  # Another kind of volume takes none of this one's keys.
         return base if path else without_alternatives(base, top, _SERVE_KEYS)
 
     def removes(self, key: str, value: Any, base: Document) -> bool:

@@ -91,6 +91,14 @@ def test_what_makes_a_new_generation():
     assert len({of().cluster, of(tls=True).cluster, *(of(cache=cache).cluster for cache in caches)}) == 6
 
 
+@pytest.mark.parametrize(
+    ("top", "merged"), [({"size": "2Gi"}, Cache(size="2Gi", storage_class="nfs")), ({"claim": "a"}, Cache(claim="a"))]
+)
+def test_a_layer_that_names_another_kind_of_volume_replaces_the_cache(top, merged):
+    service = load(config(cache={"size": "1Gi", "storageClass": "nfs"}, standby={"cache": top}))
+    assert service.standby.spec.cache == merged
+
+
 def test_a_rollback_keeps_the_claims_size():
     past, today = (load(config(cache={"size": size})) for size in ("1Gi", "2Gi"))
     assert restored(past, today, ()).spec.cache.size == "2Gi"
