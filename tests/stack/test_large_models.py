@@ -123,6 +123,19 @@ def test_the_budget_keeps_one_of_two_replicas_and_a_rolling_update_moves_whole_o
     assert "at 25% of its size" not in up.output
 
 
+def test_the_only_replica_is_drained_when_there_is_no_room_for_another_and_requests_wait(stack, hub):
+    stack.deploy(split_model(hub, "v1", replicas=1, workers=2, rollout={"drainTimeout": 40}))
+    _, _, second = replica_of(fetch(stack.address()))
+
+    with stack.load(clients=[client._replace(patience=120) for client in STREAMS]) as load:
+        evict(stack, second)
+        wait_for(lambda: second not in names(stack.pods()), "the pod to leave")
+        left = time.time()
+        wait_for(lambda: replicas_in(load, since=left), "an answer after that")
+    print(f"the slowest request took {max(result.ended - result.began for result in load.results):.0f} s")
+    assert_whole(load)
+
+
 def test_a_scale_in_spares_the_pods_of_the_replica_that_stays_though_all_are_ready(stack, hub):
     def config(replicas):
         made = split_model(hub, "v1", replicas, workers=2 * replicas)

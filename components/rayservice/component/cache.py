@@ -39,8 +39,9 @@ async def require_usable_cache(component: pulumi.Resource, cluster: KubeClient, 
     if (own := own_cache(service)) and (live := await _read(cluster, name := names.cache_name(service.name))):
         for key, text in claim_conflicts(own, live):
             raise RayServiceError(
-                f"cache.{key}: PersistentVolumeClaim {name} {redact(text, service.secret_texts)}, and an update never replaces it. Nothing was "
-                "changed. Put the value back, or make another claim and name it in cache.claim."
+                f"cache.{key}: PersistentVolumeClaim {name} {redact(text, service.secret_texts)}, and an update never "
+                "replaces it. Nothing was changed. Put the value back, or make another claim and name it in "
+                "cache.claim."
             )
     for name in sorted({cache.claim for item in service.releases if (cache := item.spec.cache) and cache.claim}):
         live, name = await _read(cluster, name), redact(name, service.secret_texts)
