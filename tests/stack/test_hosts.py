@@ -1,5 +1,6 @@
 """A group with `hosts: 2`: each replica is made, updated, scaled, rebuilt and removed as one."""
 
+import json
 import time
 
 import pytest
@@ -14,6 +15,14 @@ pytestmark = pytest.mark.long
 SCALER = "pulumi-rayservice/scaler"
 RESOLVE = "import os, socket; print(*map(socket.gethostbyname, os.environ['RAYSERVICE_HOSTS'].split(',')))"
 
+PLACED = """
+import json, ray
+ray.init(address="auto", log_to_driver=False)
+replica = {node["NodeID"]: node["NodeManagerHostname"].rpartition("-")[0] for node in ray.nodes()}
+groups = [group for group in ray.util.placement_group_table().values() if group["state"] == "CREATED"]
+print(json.dumps(sorted([replica[node] for node in group["bundles_to_node_id"].values()] for group in groups)))
+"""
+
 
 @pytest.fixture
 def stack(stack):
@@ -24,6 +33,12 @@ def stack(stack):
 
 def until(condition, what, timeout=180):
     wait_for(lambda: condition() or time.sleep(1), what, timeout)
+
+
+def placed(stack):
+    """For each of Serve's replicas, the multi-host replica of each of its bundles."""
+    said = stack.kubectl("exec", stack.head()["metadata"]["name"], "--", "python", "-c", PLACED)
+    return json.loads(said.splitlines()[-1])
 
 
 def ready_hosts(stack):
@@ -82,10 +97,9 @@ def test_resized_in_place_and_updated_rolling(stack):
 
 
 def test_rebuilt_whole_when_a_pod_is_deleted_or_crashes(stack):
-    """The second replica comes by a resize, so that each of Serve's replicas lies on one of them."""
-    stack.deploy(config("v1"))
     stack.deploy(config("v1", replicas=2))
-    before = uids(stack)
+    before, replicas = uids(stack), {f"{stack.selected()}-pair-{index}" for index in (0, 1)}
+    assert placed(stack) == [[name, name] for name in sorted(replicas)]
     first, second = sorted(before)[:2], sorted(before)[2:]
 
     with HostWatcher(stack.namespace) as watcher, stack.load() as load:

@@ -10,7 +10,7 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import variable_at
 from rayservice.model.serve import grpc_port, http_port
 from rayservice.model.spec import Value
-from rayservice.pod import protocol, tls
+from rayservice.pod import hosts, protocol, tls
 from rayservice.state import names
 
 from . import ray_start
@@ -58,6 +58,9 @@ def variables(place: Placement, generation: str, group: Group) -> list[Document]
         plain["RAY_AUTH_SKIP_METRICS"] = "1"
     if group.is_head or group.hosts > 1:
         plain[protocol.DASHBOARD_PORT_VARIABLE] = ray_start.params(service, service.groups[0])["dashboard-port"]
+    if group.is_head and service.multi_host_groups:
+        offers = [{"hosts": item.hosts, "resources": ray_start.offer(service, item)} for item in service.groups]
+        plain[hosts.GROUPS_VARIABLE] = json.dumps(offers)
     if store := service.spec.fault_tolerance:
         plain |= _HEAD_RECOVERY if group.is_head else _WORKER_RECOVERY
         if group.is_head and store.redis:

@@ -99,6 +99,7 @@ def _variables(generation: str, group: Group, index: int, given: Collection[str]
 
     found: dict[str, Document] = {
         hosts.HOSTS_VARIABLE: {"value": ",".join(addresses(index))},
+        hosts.REPLICA_VARIABLE: {"value": names.replica_name(generation, group.name, index)},
         hosts.HOST_INDEX_VARIABLE: tpu.HOST_INDEX,
         hosts.REPLICA_INDEX_VARIABLE: {"value": str(index)},
     }

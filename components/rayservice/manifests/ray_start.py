@@ -2,10 +2,12 @@
 
 import json
 
+from rayservice.config.validate.flags import custom_resources
 from rayservice.model.groups import HEAD_GROUP, Group
 from rayservice.model.ports import DASHBOARD_PORT_NAME, GRPC_PORT_NAME, HEAD_PORTS, NODE_PORTS, SERVE_PORT_NAME
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import grpc_port, http_port
+from rayservice.model.tpu import slice_of
 from rayservice.state import names
 
 from .metadata import Placement
@@ -31,6 +33,16 @@ def params(service: ResolvedSpec, group: Group) -> dict[str, str]:
     if offered:
         merged["resources"] = _with_resources(offered, merged.get("resources", "{}"))
     return merged
+
+
+def offer(service: ResolvedSpec, group: Group) -> dict[str, float]:
+    """What the group's `ray start` declares. A pod that leaves its CPUs to be detected has at least one."""
+    given = params(service, group)
+    amounts = {name: int(given[flag]) for name, flag in _RESOURCE_FLAGS.items() if given.get(flag, "").isdecimal()}
+    found = {"CPU": 1, **amounts, **(custom_resources(given.get("resources", "{}")) or {})}
+    if (tpus := slice_of(group)) and tpus.head_resource:
+        found.setdefault(tpus.head_resource, 1)
+    return {name: amount for name, amount in found.items() if amount}
 
 
 def flags(place: Placement, generation: str, group: Group) -> list[str]:

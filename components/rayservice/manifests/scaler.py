@@ -3,13 +3,11 @@
 import json
 from collections.abc import Collection
 
-from rayservice.config.validate.flags import custom_resources
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER, Group
 from rayservice.model.merge import STRATEGIC, overlay
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_pod
-from rayservice.model.tpu import slice_of
 from rayservice.pod import hosts, protocol, tls
 from rayservice.state import names
 
@@ -19,7 +17,6 @@ from .hosts import replica_names
 from .metadata import Placement
 from .security import restrictions
 
-_RESOURCE_FLAGS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
 _RUN_VOLUME = "rayservice-run"
 # With one of these, a Service, a budget or the rollout would take the pod for a node.
 _OF_NODES = (names.SERVICE_LABEL, names.GENERATION_LABEL, names.GROUP_LABEL, names.NODE_TYPE_LABEL)
@@ -152,7 +149,7 @@ def _variables(place: Placement, generation: str) -> list[Document]:
         "workers": {
             group.name: {
                 **_made_of(generation, group),
-                "resources": _offer(service, group),
+                "resources": ray_start.offer(service, group),
             }
             for group in service.groups[1:]
         },
@@ -171,13 +168,3 @@ def _variables(place: Placement, generation: str) -> list[Document]:
 
 def _made_of(generation: str, group: Group) -> Document:
     return {"hosts": group.hosts} if group.hosts > 1 else {"deployment": names.deployment_name(generation, group.name)}
-
-
-def _offer(service: ResolvedSpec, group: Group) -> dict[str, float]:
-    """What the group's `ray start` declares. A pod that leaves its CPUs to be detected has at least one."""
-    flags = ray_start.params(service, group)
-    amounts = {name: int(flags[flag]) for name, flag in _RESOURCE_FLAGS.items() if flags.get(flag, "").isdecimal()}
-    offer = {"CPU": 1, **amounts, **(custom_resources(flags.get("resources", "{}")) or {})}
-    if (tpus := slice_of(group)) and tpus.head_resource:
-        offer.setdefault(tpus.head_resource, 1)
-    return {name: amount for name, amount in offer.items() if amount}

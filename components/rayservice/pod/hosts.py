@@ -22,6 +22,10 @@ HOSTS_VARIABLE = "RAYSERVICE_HOSTS"
 """The DNS names of the replica's pods, in order, with commas."""
 HOST_INDEX_VARIABLE = "RAYSERVICE_HOST_INDEX"
 REPLICA_INDEX_VARIABLE = "RAYSERVICE_REPLICA_INDEX"
+REPLICA_VARIABLE = "RAYSERVICE_REPLICA"
+"""The name of the replica's StatefulSet."""
+GROUPS_VARIABLE = "RAYSERVICE_GROUPS"
+"""On the head: `[{"hosts": 2, "resources": {"GPU": 8}}, ...]`, with what one pod of each group offers."""
 
 
 def pod_names(replica: str, hosts: int) -> list[str]:

@@ -10,6 +10,7 @@ from rayservice.pod.agent.ticket import Ticket
 from rayservice.pod.autoscaler.fleet import Fleet, Load
 from rayservice.pod.autoscaler.kube import ApiError, Host, Pod, Replica, Size
 from rayservice.pod.autoscaler.rebuild import rebuild
+from rayservice.pod.controller import together
 
 SETTINGS = {"head": "headgroup", "idleTimeout": 60, "workers": {"w": {"hosts": 2, "resources": {"CPU": 2}}}}
 
@@ -198,3 +199,36 @@ def test_a_replica_that_never_joined_goes_once_nothing_asks_for_it():
 
 def test_a_pinned_group_is_not_touched():
     assert Group(2, 0, 0, bounds=None).round(4, idle="r-0-0 r-0-1") == [2, 0, 0]
+
+
+HEAD, PAIR = {"hosts": 1, "resources": {"memory": 1}}, {"hosts": 2, "resources": {"CPU": 8, "GPU": 4}}
+
+
+@pytest.mark.parametrize(
+    ("bundles", "strategy", "others", "is_kept_together"),
+    [
+        ([{"CPU": 1, "memory": 5}, *[{"GPU": 1}] * 8], "PACK", [{"hosts": 1, "resources": {"CPU": 4}}], True),
+        ([{"GPU": 4}] * 2, "STRICT_SPREAD", [PAIR], True),
+        ([{"GPU": 1}] * 6, "PACK", [], False),
+        ([{"GPU": 1}] * 16, "PACK", [], False),
+        ([{"GPU": 1}] * 8, "STRICT_SPREAD", [], False),
+        ([{"GPU": 1}] * 8, "PACK", [{"hosts": 1, "resources": {"GPU": 8}}], False),
+        ([{"GPU": 4}, {"GPU": 4}, {"licence": 1}], "PACK", [], False),
+    ],
+)
+def test_only_a_placement_group_that_takes_a_whole_replica_is_kept_on_one(bundles, strategy, others, is_kept_together):
+    def placement_group(bundles, name, lifetime, topology_strategy):
+        return topology_strategy
+
+    serve = SimpleNamespace(_default_create_placement_group=lambda request: None)
+    together.install(serve, placement_group, [HEAD, PAIR, *others])
+    request = SimpleNamespace(bundles=bundles, strategy=strategy, name="a", bundle_label_selector=None)
+    expected = {"ray.io/node-id": strategy, "pulumi-rayservice/replica": "STRICT_PACK"}
+    assert serve._default_create_placement_group(request) == (expected if is_kept_together else None)
+
+
+def test_a_hosts_label_joins_the_users(monkeypatch):
+    monkeypatch.setenv("RAY_OVERRIDE_LABELS", '{"a": "b"}')
+    assert together.node_labels() == {}
+    monkeypatch.setenv("RAYSERVICE_REPLICA", "r-0")
+    assert together.node_labels() == {"RAY_OVERRIDE_LABELS": '{"a": "b", "pulumi-rayservice/replica": "r-0"}'}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 from importlib import import_module
 
+from .. import hosts
+from . import together
 from .shards import Shards, log
 
 VARIABLE = "RAY_SERVE_CONTROLLER_CALLBACK_IMPORT_PATH"
@@ -12,9 +15,9 @@ USERS_VARIABLE = "RAYSERVICE_USERS_CONTROLLER_CALLBACK"
 
 
 def variables() -> dict[str, str]:
-    """Returns what Ray's processes need in order to call `start`."""
+    """Returns what Ray's processes need in order to call `start`, and for what that installs."""
     ours, given = f"{__name__}.start", os.environ.get(VARIABLE, "")
-    return {VARIABLE: ours, USERS_VARIABLE: "" if given == ours else given}
+    return {VARIABLE: ours, USERS_VARIABLE: "" if given == ours else given, **together.node_labels()}
 
 
 def start() -> None:
@@ -25,6 +28,14 @@ def start() -> None:
         Shards(placement_group_table).install(DeploymentState)
     except (ImportError, AttributeError) as error:
         log.warning("rayservice: this Ray knows a replica that spans pods only by its first one: %s", error)
+    if groups := os.environ.get(hosts.GROUPS_VARIABLE):
+        try:
+            from ray.serve._private import default_impl
+            from ray.util import placement_group
+
+            together.install(default_impl, placement_group, json.loads(groups))
+        except (ImportError, AttributeError) as error:
+            log.warning("rayservice: this Ray may place a replica on hosts of different sets: %s", error)
     module, _, name = os.environ.get(USERS_VARIABLE, "").replace(":", ".").rpartition(".")
     if name:
         getattr(import_module(module), name)()
