@@ -190,6 +190,9 @@ def test_a_standby_that_fails_or_goes_loses_its_part(run):
         new.name = "next"
         await hold(old, new, 1)
         assert (await seen(client))["pod"] == "next"
+        await new.tell(protocol.CLOSE)
+        await hold(old, new, 1)
+        assert (await seen(client))["pod"] == "old"
         new.address = "127.0.0.3"
         await hold(old, new, 1)
         assert (await seen(client))["pod"] == "old"

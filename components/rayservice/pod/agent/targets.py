@@ -43,7 +43,9 @@ def _is_healthy(address: str, order: dict[str, Any]) -> bool:
     try:
         with closing(proxy):
             proxy.request("GET", protocol.HEALTH_PATHS[0])
-            return proxy.getresponse().status == 200
+            response = proxy.getresponse()
+            # A Service with no other endpoint leads to a pod that is draining, which would then never be quiet.
+            return response.status == 200 and not ("host" in order and response.will_close)
     except (OSError, http.client.HTTPException) as error:
         return isinstance(error, socket.timeout)
 
