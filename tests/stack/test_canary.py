@@ -1,6 +1,7 @@
 """Canaries with one pod on each side. Each test finds a release serving, and leaves one."""
 
 import os
+import re
 import time
 from contextlib import suppress
 
@@ -135,7 +136,8 @@ def test_a_prometheus_query_fails_a_release_that_our_counts_find_well(stack):
             analysis = {"queries": [{"name": "refusals", "url": prometheus.url, "query": query, "max": 0.01}]}
             refusing = application("bad", fault="refuse")
             said = stack.deploy(with_canary(refusing, *STEPS, analysis=analysis, **options), succeeds=False).output
-            assert "query refusals is 1; its max is 0.01" in said
+            print(re.search(r"query refusals is [0-9.]+; its max is 0.01, and it was beyond that 3 times", said)[0])
+            assert last_attempt(stack)["failure"] == {"phase": "canary", "reason": "QueryFailed"}
             assert "(step 2 of 2)" not in said
             stack.deploy(with_canary("v2", ("10%", "5s"), analysis=analysis, **options))
         print(rayservice(stack, "history"))
