@@ -45,6 +45,10 @@ rules:
   - apiGroups: [scheduling.volcano.sh, scheduling.run.ai, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, create, patch, delete]
+  # With hosts and Kueue. Without hosts, `list` is optional, and tells why Kueue holds a pod back.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list, patch]
   # With route. Without one, not even `list` is needed.
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
@@ -69,10 +73,6 @@ rules:
     resources: [events]
     verbs: [list, watch]
 
-  # Optional: why Kueue holds a pod back.
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [workloads]
-    verbs: [list]
   # Optional: the rollout's own events; and a crashed container's log in the error, and `rayservice logs`.
   - apiGroups: [""]
     resources: [events]

@@ -58,7 +58,10 @@ def test_an_update_waits_for_kueues_quota_and_no_half_of_a_gang_runs(queued):
         said = stack.up(succeeds=False).output
         assert "not admitted within rollout.queueTimeout (15s)" in said
         assert "insufficient unused quota for cpu" in said
-        wait_for(lambda: pods_in_use(stack) == 3, "the failed generation's quota to be free", 30)
+        set_quota(stack, 6)
+        time.sleep(5)
+        assert pods_in_use(stack) == 3, "the failed generation holds quota"
+        set_quota(stack, 5)
 
         stack.configure(config("v2", scheduling=KUEUE))
         with Events(stack) as events:

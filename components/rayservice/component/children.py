@@ -31,6 +31,9 @@ class KubernetesObject(pulumi.CustomResource):
             is_drawn_again = pulumi.runtime.is_dry_run() and not opts.import_
             props["data"] = UNKNOWN if is_drawn_again else pulumi.Output.secret(manifest["data"])
             defaults.additional_secret_outputs = ["data"]
+        elif kind == "RoleBinding" and pulumi.runtime.is_dry_run() and not opts.import_:
+            # Unless the deployer may bind any Role, Kubernetes refuses a dry run while this one does not exist.
+            props["roleRef"] = {**manifest["roleRef"], "name": UNKNOWN}
         elif opts.ignore_changes == FROZEN and not opts.import_:
             # Our own source and the user's archive would bury a diff, and Pulumi leaves only secrets out of one.
             props |= {key: pulumi.Output.secret(manifest[key]) for key in ("data", "binaryData") if key in manifest}

@@ -8,6 +8,7 @@ from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER, Group
 from rayservice.model.merge import STRATEGIC, overlay
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_pod
+from rayservice.model.schedulers import KUEUE
 from rayservice.pod import hosts, protocol, tls
 from rayservice.state import names
 
@@ -58,11 +59,17 @@ def hosts_access(place: Placement, generation: str, existing: Collection[str]) -
         {"apiGroups": ["apps"], "resources": ["statefulsets/scale"], "resourceNames": replicas, "verbs": ["patch"]},
         {"apiGroups": [""], "resources": ["pods"], "resourceNames": pods, "verbs": ["delete"]},
     ]
+    if _uses_kueue(place.service):
+        rules.append({"apiGroups": ["kueue.x-k8s.io"], "resources": ["workloads"], "verbs": ["list", "patch"]})
     name = names.hosts_name(generation)
     return {
         "hosts-role": place.object("Role", name, generation, rules=rules),
         "hosts-binding": _binding(place, generation, name),
     }
+
+
+def _uses_kueue(service: ResolvedSpec) -> bool:
+    return service.spec.scheduling is not None and service.spec.scheduling.scheduler == KUEUE
 
 
 def _binding(place: Placement, generation: str, role: str) -> Document:
@@ -146,6 +153,7 @@ def _variables(place: Placement, generation: str) -> list[Document]:
         "idleTimeout": service.spec.autoscaler.idle_timeout,
         "head": HEAD_GROUP,
         **({} if service.autoscales else {"isFixed": True}),
+        **({"hasKueue": True} if _uses_kueue(service) else {}),
         "workers": {
             group.name: {
                 **_made_of(generation, group),

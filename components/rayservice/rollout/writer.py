@@ -10,6 +10,7 @@ from functools import partial
 
 from rayservice.health.reconcile import reconcile
 from rayservice.model.fields import Document
+from rayservice.model.schedulers import KUEUE
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Conflict
@@ -107,6 +108,8 @@ class Writer:
                 self._change("StatefulSet", replica.name, partial(self._cluster.scale_replica, pods=group.hosts))
             for replica in (item for item in ranked[wanted:] if item.pods):
                 self._change("StatefulSet", replica.name, stop)
+                if group.queue.startswith(f"{KUEUE}/"):
+                    self._cluster.withdraw(replica.name)
 
     def finish(self, generation: str) -> None:
         """Tells the pods to stop without a further drain, and stops the autoscaler that would start them again."""

@@ -20,11 +20,7 @@ from tests.unit.local_server import serving
 from tests.unit.raw_configs import ROOT, config, load
 
 RULES = yaml.safe_load((ROOT / "examples/deployer-role.yaml").read_text())["rules"]
-OPTIONAL = {
-    Permission("", "events", "create"),
-    Permission("", "pods/log", "get"),
-    Permission("kueue.x-k8s.io", "workloads", "list"),
-}
+OPTIONAL = {Permission("", "events", "create"), Permission("", "pods/log", "get")}
 EVERYTHING = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rayservice.pod import protocol
-from rayservice.pod.autoscaler.kube import ApiError, Kubernetes, Pod, Size
+from rayservice.pod.autoscaler.kube import ApiError, Kubernetes, Pod, Replica, Size
 from tests.unit.clients.conftest import tls  # noqa: F401
 from tests.unit.local_server import serving
 
@@ -61,3 +61,38 @@ def test_a_dropped_connection_is_an_api_error(server):
     server.answer = None
     with pytest.raises(ApiError, match="does not answer"):
         server.api.pods()
+
+
+def test_a_gang_that_is_given_up_leaves_kueues_queue_unless_it_has_quota(server, tmp_path):
+    def workload(name, owner, **status):
+        return {
+            "metadata": {"name": name, "ownerReferences": [{"kind": "StatefulSet", "name": owner}]},
+            "status": status,
+        }
+
+    items = [workload("waits", "r-0"), workload("runs", "r-0", admission={"a": 1}), workload("other", "r-1")]
+    server.answer = 200, {"preferredVersion": {"version": "v1beta2"}, "items": items}
+    Kubernetes({**SETTINGS, "hasKueue": True}, tmp_path).scale_replica(Replica("r-0", 2, version="7"), 0)
+    assert [request.path for request in server.requests if request.method == "PATCH"] == [
+        "/apis/apps/v1/namespaces/ml/statefulsets/r-0/scale",
+        "/apis/kueue.x-k8s.io/v1beta2/namespaces/ml/workloads/waits",
+    ]
+
+
+def test_replicas_whose_bounds_differ_are_not_the_scalers_to_change(server, tmp_path):
+    def size(*bounds):
+        items = [
+            {
+                "metadata": {
+                    "name": f"r-{index}",
+                    "resourceVersion": "1",
+                    "annotations": {protocol.BOUNDS_ANNOTATION: text},
+                },
+                "spec": {"replicas": 2 * index},
+            }
+            for index, text in enumerate(bounds)
+        ]
+        server.answer = 200, {"items": items}
+        return Kubernetes({**SETTINGS, "workers": {"w": {"hosts": 2}}}, tmp_path).size("w")[:2]
+
+    assert (size("0-2", "0-2"), size("0-2", "")) == ((1, (0, 2)), (1, None))

@@ -173,6 +173,9 @@ class KubeClient:
         """Sets the number of pods of a multi-host replica, by the same subresource as the scaler."""
         self._patch(replace(replica, name=f"{replica.name}/scale"), spec={"replicas": pods})
 
+    def withdraw(self, replica: str) -> None:
+        queues.withdraw(self.api, self.namespace, replica)
+
     def pause(self, deployment: LiveObject) -> None:
         """A paused Deployment still scales and replaces lost pods, but an edit of its template restarts none."""
         self._patch(deployment, spec={"paused": True})

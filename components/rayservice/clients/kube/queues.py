@@ -1,27 +1,26 @@
 """Asking a batch scheduler whether it is installed, and why it holds a pod back."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.schedulers import KUEUE, SCHEDULERS
+from rayservice.pod import kueue
 from rayservice.state import names
 from rayservice.state.errors import Refused
 from rayservice.state.observations import Pod
 
-from .api import Api
+from .api import MERGE_PATCH, Api
 
-_KUEUE_API = "/apis/kueue.x-k8s.io"
 _GANG_LABEL = "kueue.x-k8s.io/pod-group-name"
-_FORBIDDEN, _NOT_FOUND = 403, 404
+_FORBIDDEN, _NOT_FOUND, _INVALID = 403, 404, 422
 _NO_RIGHT = "to see why, let the deployer list workloads.kueue.x-k8s.io"
 
 
 def lacks_kueue(api: Api, service: ResolvedSpec) -> bool:
     """Whether the config names Kueue and the cluster has none, in which case the pods would run outside any quota."""
     given = service.spec.scheduling
-    return given is not None and given.scheduler == KUEUE and _is_missing(api, _KUEUE_API)
+    return given is not None and given.scheduler == KUEUE and _is_missing(api, kueue.API)
 
 
 def missing_pod_group(api: Api, service: ResolvedSpec) -> str | None:
@@ -43,12 +42,23 @@ def reasons(api: Api, namespace: str, pods: Sequence[Pod]) -> dict[str, str]:
     found = {pod.name: pod.scheduler_message for pod in pods if not pod.queue.startswith(f"{KUEUE}/")}
     if gated := [pod for pod in pods if pod.name not in found]:
         try:
-            workloads = _workloads(api, namespace)
+            workloads = api.get(_workloads_path(api, namespace))["items"]
         except Refused as error:
             return found | dict.fromkeys((pod.name for pod in gated), _NO_RIGHT if error.status == _FORBIDDEN else "")
         for pod in gated:
             found[pod.name] = next((text for item in workloads if _holds(item, pod) for text in _why(item)), "")
     return found
+
+
+def withdraw(api: Api, namespace: str, replica: str) -> None:
+    """Takes a gang with no pods out of Kueue's queue, unless there is no Kueue or it has just got its quota."""
+    try:
+        path = _workloads_path(api, namespace)
+        for name in kueue.waiting(api.get(path)["items"], replica):
+            api.write("PATCH", f"{path}/{name}", kueue.WITHDRAWAL, MERGE_PATCH)
+    except Refused as error:
+        if error.status not in (_NOT_FOUND, _INVALID):
+            raise
 
 
 def _is_missing(api: Api, path: str) -> bool:
@@ -58,11 +68,10 @@ def _is_missing(api: Api, path: str) -> bool:
         return error.status == _NOT_FOUND
 
 
-def _workloads(api: Api, namespace: str) -> list[Document]:
-    version = (api.get(_KUEUE_API) or {}).get("preferredVersion", {}).get("version")
-    with suppress(TypeError):  # Kueue has been removed since it gated the pod.
-        return list(api.get(f"{_KUEUE_API}/{version}/namespaces/{namespace}/workloads")["items"])
-    return []
+def _workloads_path(api: Api, namespace: str) -> str:
+    if (discovery := api.get(kueue.API)) is None:
+        raise Refused(_NOT_FOUND, "The cluster has no Kueue.")
+    return kueue.workloads_path(discovery, namespace)
 
 
 def _holds(workload: Document, pod: Pod) -> bool:

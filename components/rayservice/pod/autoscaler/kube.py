@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from .. import hosts, protocol
+from .. import hosts, kueue, protocol
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -105,6 +105,10 @@ class Kubernetes:
     def scale_replica(self, seen: Replica, pods: int) -> None:
         patch = {"metadata": {"resourceVersion": seen.version}, "spec": {"replicas": pods}}
         self._call("PATCH", f"{self._stateful_sets}/{seen.name}/scale", patch)
+        if not pods and self._settings.get("hasKueue"):
+            path = kueue.workloads_path(self._call("GET", kueue.API), self._settings["namespace"])
+            for name in kueue.waiting(self._call("GET", path)["items"], seen.name):
+                self._call("PATCH", f"{path}/{name}", kueue.WITHDRAWAL)
 
     def give_ticket(self, pod: Host, ticket: str) -> None:
         """The uid keeps this, like `delete`, from a successor of the same name."""
