@@ -42,6 +42,7 @@ config:
                   matchLabelKeys: [ray.io/cluster]
       ingress: {host: shop.example.com, tlsSecret: shop-tls}
       rollout:
+        failsafe: true
         bake: 5m
         maxErrorRate: 0.01
         checks:

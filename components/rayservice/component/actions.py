@@ -14,6 +14,7 @@ from rayservice.clients.kube.archive import Archive
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.ray.client import RayClient
+from rayservice.failsafe.launcher import Launcher
 from rayservice.rollout.converge import Request, converge
 from rayservice.rollout.guard import finalize
 from rayservice.rollout.run import Run
@@ -43,12 +44,14 @@ def roll_out(olds: Props, news: Props) -> None:
     with row.plain_errors():
         if not all(news.get("objects", {None: None}).values()) or "plan" not in news:
             raise ClusterError("Some of the service's objects were left out of this update. Run it without --target.")
-        run = _run(row, news, news["connection"], _OUTAGE_TIMEOUT)
+        cluster = _cluster(row, news, news["connection"], _OUTAGE_TIMEOUT)
+        run = _run(row, cluster)
         plan = Plan.model_validate_json(news["plan"])
         releases = {name: Release.model_validate(item) for name, item in json.loads(news["releases"]).items()}
         asked = (news["recovery"], news["deployed"], releases, current_commit())
+        launcher = Launcher(cluster, news.get("secrets") or ())
         try:
-            converge(run, Request(plan, news["objects"], generations_of(olds), *asked))
+            converge(run, Request(plan, news["objects"], generations_of(olds), *asked), launcher)
         finally:
             if run.record.term and not run.writer.lease.is_lost:
                 _note_changes(row, news)
@@ -69,8 +72,7 @@ def _cluster(row: host.ConsoleProgress, props: Props, connection: str, timeout: 
     return KubeClient(api, props["namespace"], props["service"])
 
 
-def _run(row: host.ConsoleProgress, props: Props, connection: str, timeout: float) -> Run:
-    cluster = _cluster(row, props, connection, timeout)
+def _run(row: host.ConsoleProgress, cluster: KubeClient) -> Run:
     run = Run(cluster, RayClient(cluster), Archive(cluster), clock=row, progress=row)
     cluster.api.while_waiting = run.check
     return run
@@ -93,7 +95,7 @@ def _find_generation(row: host.ConsoleProgress, props: Props, connections: Conne
     trouble = f"The kubeconfig no longer leads to {props['server']}."
     for connection in dict.fromkeys([*this_run, props["connection"]]):
         try:
-            run = _run(row, props, connection, _GUARD_TIMEOUT)
+            run = _run(row, _cluster(row, props, connection, _GUARD_TIMEOUT))
             found = {item.uid for item in run.cluster.objects()} & set(props["objects"].values())
             if found or run.cluster.server == props["server"]:
                 return run

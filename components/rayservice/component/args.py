@@ -266,6 +266,8 @@ class RolloutArgs(TypedDict, total=False):
     """How long requests in flight get to finish."""
     stop_timeout: Input[str | float]
     """How long applications get to shut down after the drain, before they are killed. With 0s they are not asked."""
+    failsafe: Input[bool]
+    """Run a small pod for the length of each update, which finishes or undoes it if the deployer dies."""
     keep_failed: Input[bool]
     """Leave a failed generation's pods running until the next `pulumi up`, for debugging."""
     history: Input[int]

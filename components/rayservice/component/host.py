@@ -17,7 +17,7 @@ from typing import Any
 import grpc
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc
 
-from rayservice.model.errors import Interrupted, RayServiceError
+from rayservice.model.errors import Cancelled, Interrupted, RayServiceError
 from rayservice.model.secrets import redact
 from rayservice.model.text import printable
 
@@ -118,7 +118,7 @@ class ConsoleProgress:
     def heartbeat(self) -> None:
         """Raises if the user has cancelled or the CLI has died. It runs before every write."""
         if cancelled.is_set():
-            raise Interrupted("Cancelled.")
+            raise Cancelled("Cancelled.")
         self._log(engine_pb2.DEBUG, "rayservice: still here")
 
     def show(self, text: str) -> None:

@@ -53,6 +53,8 @@ def of_service(
     wanted = None if plan.suspend else plan.generation
     if record.phase != (Phase.SUSPENDED if plan.suspend else Phase.SETTLED):
         yield Drift(DriftReason.UNFINISHED, f"the service was left {record.phase}")
+    if record.is_taken_over:
+        yield Drift(DriftReason.UNFINISHED, "the last deployer went away, and its failsafe took over")
     if record.stable != wanted or plan.generation not in record.generations:
         yield Drift(DriftReason.ROLE, f"{plan.generation} is to take over")
     elif wanted:

@@ -47,12 +47,13 @@ def _key(path: str) -> str:
 
 @cache
 def _files() -> dict[str, str]:
-    return dict(sorted(_walk(resources.files("rayservice.pod"), "")))
+    return dict(sorted(sources_in(resources.files("rayservice.pod"), "")))
 
 
-def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, str]]:
+def sources_in(folder: Traversable, prefix: str) -> Iterator[tuple[str, str]]:
+    """Yields the path and the text of each Python file."""
     for entry in folder.iterdir():
         if entry.is_dir():
-            yield from _walk(entry, f"{prefix}{entry.name}/")
+            yield from sources_in(entry, f"{prefix}{entry.name}/")
         elif entry.name.endswith(".py"):
             yield prefix + entry.name, entry.read_text("utf-8")

@@ -1,6 +1,6 @@
 """A Deployment whose pods only make their nodes pull a group's images. A DaemonSet would need a wider Role."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from rayservice.model.fields import Document
 from rayservice.state import names
@@ -33,7 +33,7 @@ def puller(group: LiveGroup, nodes: Collection[str], secret: LiveObject) -> Docu
     """
     name = names.puller_name(group.generation, group.name)
     selector = {names.PULLER_LABEL: digest(name)}
-    labels = {key: value for key, value in group.labels.items() if not key.startswith(_NOT_COPIED)}
+    labels = neutral_labels(group.labels)
     # Clusters give these to a pod that asks for a GPU, which this one does not.
     of_devices = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in group.requests if "/" in key]
     spec = {
@@ -63,6 +63,11 @@ def puller(group: LiveGroup, nodes: Collection[str], secret: LiveObject) -> Docu
         },
         "spec": {"replicas": max(1, len(nodes)), "selector": {"matchLabels": selector}, "template": pod},
     }
+
+
+def neutral_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    """Returns those of a Ray pod's labels that another pod can carry too, as an admission rule may ask."""
+    return {key: value for key, value in labels.items() if not key.startswith(_NOT_COPIED)}
 
 
 def images_of(group: LiveGroup) -> list[Document]:

@@ -17,6 +17,10 @@ class Interrupted(RayServiceError):
     """The user has cancelled, or Pulumi's CLI is gone."""
 
 
+class Cancelled(Interrupted):
+    """The user has cancelled."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One mistake in a config. The message gives what is expected and the fix."""

@@ -246,6 +246,8 @@ class Rollout(Section):
     """How long requests in flight get to finish."""
     stop_timeout: Duration = 30
     """How long applications get to shut down after the drain, before they are killed. With 0s they are not asked."""
+    failsafe: bool = False
+    """Run a small pod for the length of each update, which finishes or undoes it if the deployer dies."""
     keep_failed: bool = False
     """Leave a failed generation's pods running until the next `pulumi up`, for debugging."""
     history: Annotated[Count, Field(le=50)] = 5

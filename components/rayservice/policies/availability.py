@@ -11,6 +11,8 @@ from rayservice.model.unknown import UNKNOWN_SERVE
 
 from .rule import REQUIRED, Rule, Settings, Subject, names, switch
 
+_OPT_IN = {REQUIRED: switch("Whether the rule is on. A stack's own file turns it on by naming it.")}
+
 
 def _offers_cpu(group: Group) -> bool:
     given = group.ray_start_params.get("num-cpus")
@@ -73,6 +75,11 @@ def _gradual(subject: Subject, settings: Settings) -> Iterator[str]:
         yield "minRequests is 0, so a step passes with no traffic"
 
 
+def _guarded(subject: Subject, _: Settings) -> Iterator[str]:
+    if not subject.service.spec.rollout.failsafe:
+        yield "rollout.failsafe is off"
+
+
 RULES = (
     Rule(
         "redundant-replicas",
@@ -122,7 +129,7 @@ RULES = (
         "high",
         _gradual,
         {
-            REQUIRED: switch("Whether the rule is on. A stack's own file turns it on by naming it."),
+            **_OPT_IN,
             "maxFirstWeight": {
                 "type": "string",
                 "pattern": r"^[0-9]+(\.[0-9]+)?%$",
@@ -130,5 +137,13 @@ RULES = (
                 "description": "The highest weight of the first step.",
             },
         },
+    ),
+    Rule(
+        "failsafe",
+        "If the deployer dies, an update stays half done, and unwatched, until someone runs `pulumi up`.",
+        "Set rollout.failsafe: true.",
+        "medium",
+        _guarded,
+        _OPT_IN,
     ),
 )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from rayservice.health import drift
-from rayservice.model.errors import RayServiceError
+from rayservice.model.errors import Cancelled, RayServiceError
 from rayservice.state import names
 from rayservice.state.canary import steps_of
 from rayservice.state.generation import Stage
@@ -14,8 +14,10 @@ from rayservice.state.record import Record, Recoveries, Strategy, Update
 
 from . import machine
 from .errors import ReleaseFailed, RolloutError, TakenOver
+from .failsafe import account_of_takeover, remove_failsafes
 from .garbage import collect_garbage
-from .outcome import Outcome, explain_failure, explain_interruption
+from .interfaces import Launcher
+from .outcome import Outcome, explain_failure, explain_handover, explain_interruption
 from .register import register
 from .run import Run
 from .steps import selectors
@@ -41,19 +43,26 @@ class Request:
     commit: str = ""
 
 
-def converge(run: Run, request: Request) -> None:
+def converge(run: Run, request: Request, launcher: Launcher) -> None:
     """Returns only if the plan's release has passed and serves. Otherwise raises RolloutError."""
     try:
-        register(run, request.plan, request.objects, request.in_state)
+        register(run, request.plan, request.objects, request.in_state, launcher)
         run.history.open(request.plan, request.releases, request.commit)
+        if run.writer.lease.before.is_taken_over:
+            run.progress.warn(account_of_takeover(run.history.last_attempt, run.cluster.service, run.cluster.namespace))
         outcome = _converge(run, request)
         error = explain_failure(run, request.plan, outcome) if outcome.failure else _not_serving(run, request.plan)
         run.history.close(request.plan, has_succeeded=not error)
         run.writer.lease.release({} if error else {names.DEPLOYED_KEY: request.deployed})
+        if run.record.failsafe:
+            remove_failsafes(run, launcher)
     except TakenOver as taken:
         error = f"{taken} This run changes nothing more, and that one finishes or undoes the update."
     except RayServiceError as interruption:
-        error = f"{interruption}\n{explain_interruption(run.record)}"
+        is_guarded = bool(run.record.failsafe) and run.writer.lease.is_held
+        goes_back = is_guarded and isinstance(interruption, Cancelled) and launcher.cancel(run.writer.lease.runner)
+        told = explain_handover(run, goes_back) if is_guarded else explain_interruption(run.record)
+        error = f"{interruption}\n{told}"
     if error:
         raise RolloutError(error)
 
@@ -65,14 +74,18 @@ def _converge(run: Run, request: Request) -> Outcome:
             continue
         if (outcome := machine.drive(run, record)).failure:
             return outcome
-        _tidy(run, plan)
+        tidy(run, plan)
+    route_to_standby(run, plan)
+    collect_garbage(run)
+    return Outcome()
+
+
+def route_to_standby(run: Run, plan: Plan) -> None:
     if plan.standby:
         selectors.set_standby_selector(run, run.record.standby)
         if run.record.stable:
             give_standby_traffic(run, plan, run.record.stable)
             warn_if_not_split(run, run.record.stable)
-    collect_garbage(run)
-    return Outcome()
 
 
 def _suspend(run: Run, _request: Request) -> Record:
@@ -83,8 +96,7 @@ def _resume(run: Run, request: Request) -> Record:
     record = run.record
     if record.failure and record.candidate:
         run.progress.warn(f"An earlier run was going back from {record.candidate} ({record.failure.reason}).")
-    is_serving = any(run.can_serve(service.selector) for service in run.cluster.serve_services())
-    return machine.resumed(record, request.plan, is_serving)
+    return machine.resumed(record, request.plan, machine.is_serving(run))
 
 
 def _release(run: Run, request: Request) -> Record | None:
@@ -139,7 +151,7 @@ def _strategy(run: Run, plan: Plan) -> Strategy:
     return Strategy(plan.settings.strategy)
 
 
-def _tidy(run: Run, plan: Plan) -> None:
+def tidy(run: Run, plan: Plan) -> None:
     """Points the Services at the stable generation, stops those with no role, and restores the stable one's size."""
     if run.record.standby not in (None, plan.generation, plan.standby_generation):
         run.writer.save(run.record.but(standby=None))

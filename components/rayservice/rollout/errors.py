@@ -13,8 +13,9 @@ class ReleaseFailed(RayServiceError):
 
 
 class TakenOver(RayServiceError):
-    def __init__(self) -> None:
-        super().__init__("Another `pulumi up` has taken over this service.")
+    def __init__(self, by_failsafe: bool = False) -> None:
+        who = "This run did not renew its lease in time, so its failsafe" if by_failsafe else "Another `pulumi up`"
+        super().__init__(f"{who} has taken over this service.")
 
 
 class RolloutError(RayServiceError):

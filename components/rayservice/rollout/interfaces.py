@@ -102,6 +102,19 @@ class Archive(ArchiveReader, Protocol):
     def delete(self, part: str, check: Callable[[], None]) -> None: ...
 
 
+class Launcher(Protocol):
+    """Makes and removes failsafes."""
+
+    def create(self, name: str, generation: str) -> None:
+        """The pod runs the image of that generation's head."""
+
+    def is_started(self, name: str) -> bool: ...
+    def names(self) -> list[str]: ...
+    def remove(self, name: str) -> None: ...
+    def cancel(self, runner: str) -> bool:
+        """Marks the record as cancelled if that run has the lease, even though it may make no other write."""
+
+
 class RayReader(Protocol):
     def serve(self, head: Pod) -> Serve: ...
     def nodes(self, head: Pod) -> tuple[RayNode, ...]: ...

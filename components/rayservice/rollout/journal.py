@@ -46,17 +46,30 @@ class Journal:
     def last_revision(self) -> int:
         return max(self._history.revisions, default=0)
 
+    @property
+    def last_attempt(self) -> Attempt | None:
+        return next(reversed(self._history.attempts), None)
+
     # What the machine calls
+
+    def load(self) -> None:
+        self._history = self._stored = self._archive.history()
+        self._note_pass()
+
+    def note_takeover(self) -> None:
+        if (attempt := self._unfinished) and not attempt.taken_over_in:
+            self._change(taken_over_in=self._lease.record.phase)
 
     def open(self, plan: Plan, releases: Mapping[str, Release], commit: str) -> None:
         """Reads the history, and stores the releases, so that any later run can finish what this one begins."""
-        self._history = self._stored = self._archive.history()
+        self.load()
         self._releases, self._commit = releases, commit
-        self._note_pass()
         self._adopt()
         self._history = self._history.but(asked=self._part_of(plan.generation))
         self._store()
         with self._warning_on_failure():
+            if self._lease.record.failsafe and not self._archive.read(EVIDENCE):  # A failsafe can create nothing.
+                self._keep(EVIDENCE, Evidence().to_bytes())
             for generation, release in releases.items():
                 self._keep(self._part_of(generation), release.config.to_bytes())
                 if plan.settings.history and release.config.code:

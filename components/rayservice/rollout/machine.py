@@ -87,7 +87,7 @@ def drive(run: Run, record: Record) -> Outcome:
     """Stores the record, and runs its update from the phase that it is in to the end."""
     run.writer.save(record)
     run.history.enter()
-    outcome, plan, evidence = Outcome(), _stored_plan(run), Evidence(run)
+    outcome, plan, evidence = Outcome(), stored_plan(run), Evidence(run)
     while update := run.record.update:
         phase, error = run.record.phase, None
         publish_roles(run)
@@ -145,6 +145,10 @@ def resumed(record: Record, plan: Plan, is_serving: bool) -> Record:
     return _advanced(record, update, Reason.SUPERSEDED)
 
 
+def is_serving(run: Run) -> bool:
+    return any(run.can_serve(service.selector) for service in run.cluster.serve_services())
+
+
 def _advanced(record: Record, update: Update, failure: Reason | None) -> Record:
     phase = next_phase(update.strategy, record.phase, failure is not None)
     if phase == Phase.CANARY and update.canary_weight is None:
@@ -158,7 +162,7 @@ def _advanced(record: Record, update: Update, failure: Reason | None) -> Record:
     return (record.settled() if phase == ROUTES[update.strategy].end else record).but(phase=phase)
 
 
-def _stored_plan(run: Run) -> Plan:
+def stored_plan(run: Run) -> Plan:
     stored = run.record.plan and run.cluster.secret(run.record.plan, names.PLAN_KEY)
     if not stored:
         raise ClusterError(f"Secret {run.record.plan} has been deleted. Run `pulumi up --refresh`.")

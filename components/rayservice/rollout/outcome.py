@@ -77,6 +77,11 @@ def explain_interruption(record: Record) -> str:
     return f"{state} The next `pulumi up`, with any config, goes on from here."
 
 
+def explain_handover(run: Run, is_cancelled: bool) -> str:
+    what = "goes back, unless the bake has passed" if is_cancelled else "finishes the update, or goes back if it fails"
+    return f"The failsafe now {what}. To follow it: kubectl -n {run.cluster.namespace} logs -f deploy/{run.record.failsafe}"
+
+
 def _aftermath(run: Run, plan: Plan) -> str:
     stable = run.record.stable
     if stable == plan.generation:

@@ -7,11 +7,13 @@ from rayservice.state.generation import Generation, Stage
 from rayservice.state.plan import Plan
 
 from .errors import RolloutError
+from .failsafe import remove_failsafes, start_failsafe
+from .interfaces import Launcher
 from .run import Run
 from .runtime import write_runtime
 
 
-def register(run: Run, plan: Plan, objects: Mapping[str, str], in_state: Collection[str]) -> None:
+def register(run: Run, plan: Plan, objects: Mapping[str, str], in_state: Collection[str], launcher: Launcher) -> None:
     """Makes sure first that this is the cluster in which Pulumi has created `objects`."""
     live = {item.key: item for item in run.cluster.objects()}
     if missing := sorted(key for key, uid in objects.items() if key not in live or live[key].uid != uid):
@@ -20,7 +22,9 @@ def register(run: Run, plan: Plan, objects: Mapping[str, str], in_state: Collect
             f"{run.cluster.server}. If it was deleted, run `pulumi up --refresh`. "
             "If not, the kubeconfig leads to another cluster."
         )
-    run.writer.acquire()
+    run.writer.acquire(start_failsafe(run, plan, launcher) if plan.settings.failsafe else None)
+    if run.record.failsafe or run.writer.lease.before.failsafe:
+        remove_failsafes(run, launcher, but=run.record.failsafe)
     for name in (plan.serve_service, names.head_service_name(run.cluster.service)):
         if (service := live.get(f"Service/{name}")) and service.controller:
             run.writer.disown(name)

@@ -28,15 +28,24 @@ _MAX_CONFLICTS = 30
 
 class Writer:
     def __init__(self, cluster: Kube, ray: Ray, clock: Clock) -> None:
-        self._cluster, self.lease = cluster, Lease(cluster)
+        self._cluster, self.lease = cluster, Lease(cluster, clock)
         self.orders = Orders(cluster, ray, clock, self.lease)
         self._entries: dict[str, Generation] = {}
         self.multi_host: set[tuple[str, str]] = set()
         """The generation and the name of each multi-host group."""
 
-    def acquire(self) -> None:
-        """Takes the lease, shuts out the run that had it, and corrects the record from the live objects."""
-        if self.lease.acquire():
+    def acquire(self, failsafe: str | None = None) -> None:
+        self._begin(was_held=self.lease.acquire(failsafe))
+
+    def take_over(self, record: Record, version: str) -> bool:
+        """For a failsafe: takes the lease only if the record still has this version. Returns whether it did."""
+        if self.lease.take_over(record, version):
+            self._begin(was_held=True)
+        return self.lease.is_held
+
+    def _begin(self, was_held: bool) -> None:
+        """Shuts out the run that had the lease, and corrects the record from the live objects."""
+        if was_held:
             live = self._cluster.live()
             written = [item for item in live.objects if item.generation or item.kind == "Service"]
             for item in (*written, *map(_as_object, live.pods)):

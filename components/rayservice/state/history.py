@@ -135,6 +135,8 @@ class Attempt(Stored):
     """How many the release answered while it was watched."""
     failed_requests: int | None = None
     comparisons: tuple[Comparison, ...] = ()
+    taken_over_in: Phase | None = None
+    """The phase in which a failsafe took the place of its deployer."""
     has_passed: bool = False
     """Its revision has taken over, though the old generation may still be draining."""
     result: Result = Result.UNFINISHED

@@ -29,6 +29,8 @@ CONFIG_FORMAT_ANNOTATION = "pulumi-rayservice/config-format"
 """On a pod template: which rules its config was read by. Those of 063d03c have none."""
 BOUNDS_ANNOTATION = protocol.BOUNDS_ANNOTATION
 DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"
+FAILSAFE_LABEL = "pulumi-rayservice/failsafe"
+"""The service's name on a failsafe's objects, and the failsafe's on its pod. They have no SERVICE_LABEL."""
 PULLER_LABEL = "pulumi-rayservice/puller"
 """On a pod that only pulls an image: its Deployment's name, hashed to fit."""
 SCALER_LABEL = "pulumi-rayservice/scaler"
@@ -82,7 +84,8 @@ Kinds of one name are told apart by their API group, after a dot.
 
 RECORD_KEY = "record.json"
 DEPLOYED_KEY = "deployed.json"
-"""Both are keys of the record's ConfigMap. Those below are keys of a generation's Secret."""
+RENEWAL_KEY = "renewal"
+"""These are keys of the record's ConfigMap. Those below are keys of a generation's Secret."""
 ENTRY_KEY = "generation.json"
 PLAN_KEY = "plan.json.zlib"
 AUTH_TOKEN_KEY = "auth_token"
@@ -145,6 +148,10 @@ def hosts_name(generation: str) -> str:
 def scaler_name(generation: str) -> str:
     """Of the scaler's Deployment, ServiceAccount, Role and RoleBinding."""
     return f"{generation}-scaler"
+
+
+def failsafe_name(service: str, suffix: str) -> str:
+    return f"{service}-failsafe-{suffix}"
 
 
 def puller_name(generation: str, group: str) -> str:

@@ -14,7 +14,7 @@ from rayservice.pod.versions import SURGE
 
 from .identity import Identity, serve_digest
 
-_ADDED_SINCE_FORMAT_1 = {"stop_timeout", "queue_timeout", "history", "canary", "analysis", "traffic"}
+_ADDED_SINCE_FORMAT_1 = {"stop_timeout", "queue_timeout", "history", "canary", "analysis", "traffic", "failsafe"}
 
 
 class _Compatible(Model):
@@ -44,6 +44,7 @@ class Settings(_Compatible):
     strategy: str = "blue-green"
     max_surge: str = "25%"
     history: int = 5
+    failsafe: bool = False
     canary: tuple[CanaryStep, ...] = ()
     analysis: Analysis | None = Field(None, repr=False)
 
@@ -131,6 +132,7 @@ def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identi
             strategy=rollout.strategy,
             max_surge=rollout.max_surge,
             history=rollout.history,
+            failsafe=rollout.failsafe,
             canary=rollout.canary,
             analysis=rollout.analysis,
         ),

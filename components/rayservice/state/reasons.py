@@ -55,6 +55,8 @@ class Reason(TextEnum):
     UNOBSERVABLE = "Unobservable"
     SUPERSEDED = "Superseded"
     """A later run asked for something else."""
+    CANCELLED = "Cancelled"
+    """The deployer was told to stop, and its failsafe went back."""
     SELECTED_BY_HAND = "SelectedByHand"
     """Someone pointed the Service at a generation that had not passed the gate."""
     UNKNOWN = "Unknown"

@@ -83,6 +83,12 @@ class Record(Stored):
     """The run that holds the lease. Empty once it has given the lease up."""
     term: int = 0
     """Rises with each holder of the lease. An agent refuses an order of a lower term than one that it has seen."""
+    failsafe: str | None = None
+    """The Deployment whose pod takes the lease if its holder stops renewing it."""
+    is_cancelled: bool = False
+    """The holder was told to stop, so the failsafe takes the lease at once, and goes back."""
+    is_taken_over: bool = False
+    """A failsafe has had the lease since the last deployer, and the next one is to say so."""
     revision: int = 0
     """Counts the releases that took traffic."""
     phase: Phase = Phase.SETTLED

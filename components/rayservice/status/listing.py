@@ -51,6 +51,7 @@ def facts(attempt: Document) -> Iterator[tuple[str, str]]:
         "code": (attempt["codeDigest"] or "")[:12],
         "commit": commit[:12] + (" with uncommitted changes" if dirty else ""),
         "phases": ", ".join(f"{item['phase']} {duration(item['seconds'])}" for item in attempt["phases"]),
+        "failsafe": attempt["takenOverIn"] and f"took over in {attempt['takenOverIn']}",
         "requests": f"{attempt['failedRequests']} of {attempt['requests']} failed in the bake" if has_bake else "",
     }
     yield from ((key, value) for key, value in found.items() if value)

@@ -50,6 +50,7 @@ def _attempt(attempt: Attempt, history: History, is_serving: bool) -> Document:
         "codeDigest": attempt.code or None,
         "commit": attempt.commit or None,
         "changes": list(attempt.changes),
+        "takenOverIn": attempt.taken_over_in and attempt.taken_over_in.value,
         "outcome": attempt.result.value,
         "failure": failure and {"phase": failure.phase.value, "reason": failure.reason.value},
         "phases": [

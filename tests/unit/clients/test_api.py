@@ -1,5 +1,7 @@
 import json
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -108,7 +110,7 @@ def stored(version, **record):
 def test_a_write_of_the_record_that_conflicts_starts_again_and_keeps_unknown_keys():
     replies = (stored("1"), (409, {}), stored("2", revision=7, later="kept"), OK, stored("3", runner="me"))
     with answering(*replies) as (api, requests):
-        lease = Lease(KubeClient(api, "ml", "shop"))
+        lease = Lease(KubeClient(api, "ml", "shop"), SimpleNamespace(now=time.time))
         lease.runner = "me"
         lease.acquire()
     patch = json.loads(requests[-2].body)

@@ -42,6 +42,7 @@ class Config:
     standby: "Config | None" = None
     url: str | None = None
     history: int = 5
+    failsafe: bool = False
     canary: tuple = ()
     analysis: bool = False
     query: str | None = None
@@ -107,6 +108,7 @@ def _raw(config):
             "stopTimeout": config.stop_timeout,
             "keepFailed": config.keep_failed,
             "history": config.history,
+            "failsafe": config.failsafe,
             "canary": [{"weight": weight, "for": 3} for weight in config.canary],
             "analysis": {"latency": {"max": 1}, "queries": queries} if config.analysis else None,
         },

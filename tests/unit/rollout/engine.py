@@ -19,6 +19,7 @@ from rayservice.rollout.guard import finalize
 from rayservice.state import names
 from rayservice.state.plan import Plan
 from tests.unit.rollout.configs import service_of
+from tests.unit.rollout.failsafes import FakeLauncher
 from tests.unit.rollout.process import Faults, Killed, Process
 from tests.unit.rollout.promise import Promise
 from tests.unit.rollout.world import Object, World
@@ -144,7 +145,7 @@ class Stack:
                     asked, self.world.min_workers.get(release.generation, asked)
                 )
             self.world.was_recreating |= found.plan.settings.strategy == "recreate"
-            converge(process.new_run(), request)
+            converge(process.new_run(), request, FakeLauncher(process))
             self.world.was_recreating = False
             process.step("checkpoint")
             self.rollout = props

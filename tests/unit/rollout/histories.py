@@ -11,9 +11,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 
+from rayservice.model.errors import Cancelled
 from tests.unit.rollout import drift
 from tests.unit.rollout.configs import BAKE_FLAWS, GATE_FLAWS, Config
 from tests.unit.rollout.engine import Stack, deployed
+from tests.unit.rollout.failsafes import run_failsafes
 from tests.unit.rollout.process import Faults
 from tests.unit.rollout.rest import assert_at_rest, assert_converges, assert_serves
 from tests.unit.rollout.world import World
@@ -37,8 +39,8 @@ CHANGES = {
     "epoch": ("", "again"),
     "service_name": ("shop-serve-svc", "shop-front"),
 }
-SPLITS = {"canary": ((), ("20%",), ("30%", "100%")), "traffic": (None, "20%", "20%")}
-"""Drawn anew for each run, in the histories that have splits."""
+EXTRAS = {"canary": ((), ("20%",), ("30%", "100%")), "traffic": (None, "20%", "20%"), "failsafe": (False, True, True)}
+"""Drawn anew for each run, in the histories that have them."""
 
 
 @contextmanager
@@ -81,8 +83,8 @@ def foreign_records():
 
 
 class History:
-    def __init__(self, seed, has_splits=False):
-        self._has_splits = has_splits
+    def __init__(self, seed, has_extras=False):
+        self._has_extras = has_extras
         self.dice = dice = random.Random(seed)
         self.world = World(request_seconds=dice.choice((0, 4)), endpoints_lag=dice.random() < 0.5)
         self.stack = Stack(self.world)
@@ -95,8 +97,8 @@ class History:
             for step in range(STEPS):
                 self._between_runs()
                 self.configs.append(next_config(self.dice, self.configs) if step else self.configs[0])
-                if self._has_splits:
-                    self.configs[-1] = self.configs[-1].but(**{key: self.dice.choice(SPLITS[key]) for key in SPLITS})
+                if self._has_extras:
+                    self.configs[-1] = self.configs[-1].but(**{key: self.dice.choice(EXTRAS[key]) for key in EXTRAS})
                 self._up(self.configs[-1])
                 self.world.advance(self.dice.choice((0.1, 5)))
                 if self._is_disturbed:
@@ -134,6 +136,8 @@ class History:
         finally:
             self.story.append(f"  {process.writes}")
         self.story.append(f"  {outcome.error or ''}")
+        if not outcome.ok and self.world.failsafes and self.dice.random() < 0.8:
+            self._failsafe_leads(config)
         if outcome.ok:
             assert config.suspend or config.flaw not in GATE_FLAWS
             if not (self._is_disturbed or self._has_shared):
@@ -145,6 +149,8 @@ class History:
         """A fault falls on one of the writes or calls that the run would make."""
         dice, may_go_dark = self.dice, config.suspend or config.strategy == "recreate"
         kind = dice.choice(("none", "noise", "kill", "kill", "kill", "outage", "call", "drift", "drift", "second"))
+        if config.failsafe and dice.random() < 0.3:
+            kind = dice.choice(("frozen", "cancel"))
         faults = Faults(lost_answers=dice.random() < 0.3, drops=dice.choice((0, 0, 0.2)), seed=dice.randrange(1000))
         process = self.stack.process(Faults() if kind == "none" else faults, may_go_dark)
         if kind in ("none", "noise"):
@@ -155,6 +161,10 @@ class History:
         call = dice.randint(1, trial.calls)
         if kind == "drift":
             self._drift_during(process, write)
+        elif kind == "cancel":
+            self._cancel(process, write)
+        elif kind == "frozen":
+            self._freeze(process, config, dice.choice((call, *dice.sample(trial.write_calls or [call], 1))))
         elif kind == "second":
             self._second_deployer(process, dice.choice((call, *dice.sample(trial.write_calls or [call], 1))))
         else:
@@ -198,6 +208,37 @@ class History:
 
         process.on_call = strike
 
+    def _failsafe_leads(self, config):
+        """Its pod may be deleted, and the next `pulumi up` may come before it is done."""
+        self._note("failsafe")
+        dice, may_go_dark = self.dice, config.suspend or config.strategy == "recreate"
+        for kill_at in dice.choice(([None], [dice.randrange(60)], [dice.randrange(60), None])):
+            faults = Faults(
+                kill_at, lost_answers=dice.random() < 0.3, failed_call=dice.choice((None, dice.randrange(300)))
+            )
+            process = run_failsafes(self.stack, faults, may_go_dark)
+            self.story.append(f"  failsafe: {faults} {process and (process.writes, process.warnings)}")
+
+    def _cancel(self, process, write):
+        def strike(process):
+            if len(process.writes) > write:
+                self._note("cancel")
+                raise Cancelled("Cancelled.")
+
+        process.on_sleep = strike
+
+    def _freeze(self, process, config, call):
+        """The deployer stands still for longer than its lease, perhaps between a write's checks and the write."""
+
+        def strike(process):
+            if process.calls == call and self.world.failsafes:
+                self._note("frozen deployer")
+                self._is_disturbed = True
+                self._failsafe_leads(config)
+                process.promise.excuse()
+
+        process.on_call = strike
+
     def _converge(self):
         last = self.dice.choice(self.configs).but(flaw=None)
         last = last.but(standby=last.standby and last.standby.but(flaw=None))
@@ -211,20 +252,22 @@ class History:
         assert not self.world.pods
 
 
-def live_through(seed, has_splits=False):
+def live_through(seed, has_extras=False):
     """Returns how often each fault struck."""
-    return History(seed, has_splits).live_through()
+    return History(seed, has_extras).live_through()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--splits", action="store_true", help="with canaries, and standbys that have traffic")
+    parser.add_argument(
+        "--extras", action="store_true", help="with canaries, standbys that have traffic, and failsafes"
+    )
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.count)
     with ProcessPoolExecutor() as pool:
-        struck = sum(pool.map(partial(live_through, has_splits=args.splits), seeds, chunksize=20), Counter())
+        struck = sum(pool.map(partial(live_through, has_extras=args.extras), seeds, chunksize=20), Counter())
     print(f"{args.count} histories kept the invariants and converged, through:")
     print("\n".join(f"{count:8} {fault}" for fault, count in struck.most_common()))
 

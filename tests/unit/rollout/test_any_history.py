@@ -20,8 +20,9 @@ def test_a_sample_of_the_random_histories_meets_every_kind_of_fault():
     assert set(struck) == kinds | {"kill", "outage", "failed call", "second deployer", "foreign record", "lost state"}
 
 
-def test_a_sample_of_the_histories_with_canaries():
-    assert all(live_through(seed, has_splits=True) for seed in SAMPLE[:50])
+def test_a_sample_of_the_histories_with_canaries_and_failsafes():
+    struck = sum((live_through(seed, has_extras=True) for seed in SAMPLE[:50]), Counter())
+    assert {"failsafe", "frozen deployer", "cancel"} <= set(struck)
 
 
 @pytest.mark.parametrize("seed", RARE)

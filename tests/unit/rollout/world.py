@@ -145,6 +145,8 @@ class World:
         self.unseen_ports = ()
         self.ray = (2, 61)
         self.archive = FakeArchive()
+        self.failsafes = {}
+        """Each one's image, by its name."""
         self._serial = 0
 
     # Looking

@@ -58,6 +58,10 @@ class Api:
     def is_warming_up(self) -> bool:
         return time.monotonic() < self._last_outage + _WARM_UP
 
+    def expect_warm_up(self) -> None:
+        """Has the next calls try again if they are refused, as they do after an outage."""
+        self._last_outage = time.monotonic()
+
     def headers(self) -> list[tuple[str, str]]:
         """Those that log in. Call this before using `route`, which a renewed certificate replaces."""
         if self._login.is_due:

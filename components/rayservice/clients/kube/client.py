@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from pydantic import ValidationError
 
@@ -35,6 +35,9 @@ class KubeClient:
         self._ours = {names.SERVICE_LABEL: service}
         self._more_kinds: set[str] = set()
         """Those beyond API_VERSIONS that one of the service's objects has named."""
+
+    def with_api(self, api: Api) -> "KubeClient":
+        return KubeClient(api, self.namespace, self.service)
 
     # Reading
 
@@ -78,20 +81,20 @@ class KubeClient:
         return None if item is None else formats.live_object(kind, item)
 
     def services(self) -> list[LiveObject]:
-        return [formats.live_object("Service", item) for item in self._list("Service")]
+        return [formats.live_object("Service", item) for item in self.listed("Service")]
 
     def serve_services(self) -> list[LiveObject]:
         """There are two while `service.name` is being changed."""
-        items = self._list("Service", {**self._ours, names.ROLE_LABEL: "serve"})
+        items = self.listed("Service", {**self._ours, names.ROLE_LABEL: "serve"})
         return [formats.live_object("Service", item) for item in items]
 
     def groups(self) -> list[LiveGroup]:
-        items = self._list("Deployment")
+        items = self.listed("Deployment")
         found = [formats.live_group(item) for item in items if names.GROUP_LABEL in item["metadata"]["labels"]]
         self._note_kinds(items)
         if "StatefulSet" not in self._more_kinds:
             return found
-        sets = [item for item in self._list("StatefulSet") if replicas.is_replica(item)]
+        sets = [item for item in self.listed("StatefulSet") if replicas.is_replica(item)]
         refusals = self._events("FailedCreate") if any(map(replicas.lacks_pods, sets)) else []
         return [*found, *replicas.live_groups(sets, refusals)]
 
@@ -100,17 +103,17 @@ class KubeClient:
 
     def pods(self, selector: Mapping[str, str]) -> list[Pod]:
         """Without those that have ended for good, as an evicted pod has."""
-        items = self._list("Pod", selector, fieldSelector="status.phase!=Failed,status.phase!=Succeeded")
+        items = self.listed("Pod", selector, fieldSelector="status.phase!=Failed,status.phase!=Succeeded")
         return [formats.pod(item) for item in items]
 
     def pods_and_evictions(self, selector: Mapping[str, str]) -> tuple[list[Pod], list[Eviction]]:
         """Returns what `pods` does, and from the same call the pods that a kubelet has ended."""
-        items = self._list("Pod", selector, fieldSelector="status.phase!=Succeeded")
+        items = self.listed("Pod", selector, fieldSelector="status.phase!=Succeeded")
         alive = [formats.pod(item) for item in items if item.get("status", {}).get("phase") != "Failed"]
         return alive, formats.evictions(items)
 
     def endpoints(self, service_name: str) -> list[Endpoint]:
-        return formats.endpoints(self._list("EndpointSlice", {"kubernetes.io/service-name": service_name}))
+        return formats.endpoints(self.listed("EndpointSlice", {"kubernetes.io/service-name": service_name}))
 
     def mount_failures(self) -> dict[str, str]:
         """By pod. Kubernetes tells of a missing volume in events only."""
@@ -198,12 +201,16 @@ class KubeClient:
         options = {"gracePeriodSeconds": 0} if item.kind == "Pod" else {"propagationPolicy": "Background"}
         self._write("DELETE", item, {**options, "preconditions": {"resourceVersion": item.version}})
 
+    def delete_regardless(self, kind: str, name: str) -> None:
+        """Has no precondition, so it is for an object whose name is never used again."""
+        self._write("DELETE", LiveObject(kind, name), {"propagationPolicy": "Background"})
+
     def stamp(self, item: LiveObject, runner: str) -> None:
         """Changes the object's resourceVersion and nothing that matters, so it needs no precondition."""
         self._write("PATCH", item, {"metadata": {"annotations": {names.LEASE_ANNOTATION: runner}}}, MERGE_PATCH)
 
     def emit(self, about: LiveObject, reason: str, message: str, warning: bool) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         subject = {
             "apiVersion": "v1",
             "kind": about.kind,
@@ -243,11 +250,11 @@ class KubeClient:
             raise
 
     def _everything(self) -> list[tuple[str, Document]]:
-        found = [(kind, item) for kind in names.API_VERSIONS for item in self._list(kind)]
+        found = [(kind, item) for kind in names.API_VERSIONS for item in self.listed(kind)]
         self._note_kinds(item for _, item in found)
         for kind in sorted(self._more_kinds):
             try:
-                found += [(kind, item) for item in self._list(kind)]
+                found += [(kind, item) for item in self.listed(kind)]
             except Refused as error:
                 if error.status != _NOT_FOUND:  # A scheduler that has been removed has taken its objects along.
                     raise
@@ -259,9 +266,9 @@ class KubeClient:
             self._more_kinds |= names.ALL_API_VERSIONS.keys() & named
 
     def _events(self, reason: str) -> list[Document]:
-        return self._list("Event", {}, fieldSelector=f"reason={reason}")
+        return self.listed("Event", {}, fieldSelector=f"reason={reason}")
 
-    def _list(self, kind: str, selector: Mapping[str, str] | None = None, **query: str) -> list[Document]:
+    def listed(self, kind: str, selector: Mapping[str, str] | None = None, **query: str) -> list[Document]:
         labels = ",".join(f"{key}={value}" for key, value in (self._ours if selector is None else selector).items())
         items: list[Document] = self.api.get(self._path(kind), labelSelector=labels, **query)["items"]
         return items

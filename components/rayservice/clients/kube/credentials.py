@@ -8,7 +8,7 @@ import ssl
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ class Login:
         with suppress(ValueError, LookupError, TypeError, OverflowError):
             expired = json.loads(base64.urlsafe_b64decode(self._authorization().split(".")[1] + "=="))["exp"]
             if expired < time.time():
-                return f"{self.source} expired at {datetime.fromtimestamp(expired, UTC):%Y-%m-%d %H:%M:%S} UTC"
+                return f"{self.source} expired at {datetime.fromtimestamp(expired, timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
         if self._authorization() or self.configuration.cert_file:
             return f"{self.source} has expired, has been revoked, or is for another cluster"
         return "the context's user is missing, or has no token, client certificate or exec plugin"

@@ -39,13 +39,12 @@ def live_object(kind: str, item: Document) -> LiveObject:
 
 def live_group(deployment: Document) -> LiveGroup:
     labels = deployment["spec"]["selector"]["matchLabels"]
-    failure = _condition(deployment, "ReplicaFailure")
     return LiveGroup(
         generation=labels[names.GENERATION_LABEL],
         name=labels[names.GROUP_LABEL],
         replicas=deployment["spec"]["replicas"],
         template=digest(deployment["spec"]["template"]),
-        failure=failure.get("message", "") if failure.get("status") == "True" else "",
+        failure=replica_failure(deployment),
         requests=_requests(deployment["spec"]["template"]["spec"]),
         bounds=protocol.parse_bounds(deployment["metadata"].get("annotations", {})),
         labels=deployment["spec"]["template"].get("metadata", {}).get("labels", {}),
@@ -53,6 +52,12 @@ def live_group(deployment: Document) -> LiveGroup:
         image=_ray(deployment["spec"]["template"]).get("image", ""),
         pulling=_pulling(deployment["spec"]["template"]["spec"]),
     )
+
+
+def replica_failure(deployment: Document) -> str:
+    """Returns why a Deployment cannot create pods, or nothing."""
+    failure = _condition(deployment, "ReplicaFailure")
+    return str(failure.get("message", "")) if failure.get("status") == "True" else ""
 
 
 def pod(item: Document) -> Pod:
@@ -68,7 +73,7 @@ def pod(item: Document) -> Pod:
         ip=status.get("podIP", ""),
         scheduled=bool(item["spec"].get("nodeName")),
         ready=ready.get("status") == "True",
-        ready_changed=datetime.fromisoformat(changed).timestamp() if changed else None,
+        ready_changed=datetime.fromisoformat(changed.replace("Z", "+00:00")).timestamp() if changed else None,
         terminating="deletionTimestamp" in metadata,
         scheduler_message=scheduled.get("message", "") if scheduled.get("status") == "False" else "",
         containers=tuple(
@@ -81,7 +86,7 @@ def pod(item: Document) -> Pod:
         has_ticket=hosts.TICKET_ANNOTATION in metadata.get("annotations", {}),
         serves_tls=ray.get("readinessProbe", {}).get("httpGet", {}).get("scheme") == "HTTPS",
         auth_secret=(token["name"], token["key"]) if token else None,
-        secret_refs=frozenset(ref for ref in _secret_refs(item["spec"]) if ref[0] != generation),
+        secret_refs=frozenset(ref for ref in secret_refs(item["spec"]) if ref[0] != generation),
         version=metadata.get("resourceVersion", ""),
         node=item["spec"].get("nodeName", ""),
         deletion_cost=metadata.get("annotations", {}).get(names.DELETION_COST_ANNOTATION, ""),
@@ -156,7 +161,7 @@ def _entry(secret: Document) -> Generation | None:
     return None
 
 
-def _secret_refs(pod_spec: Document) -> Iterator[tuple[str, str | None]]:
+def secret_refs(pod_spec: Document) -> Iterator[tuple[str, str | None]]:
     for container in (*pod_spec["containers"], *pod_spec.get("initContainers", ())):
         for variable in container.get("env", ()):
             if ref := variable.get("valueFrom", {}).get("secretKeyRef"):

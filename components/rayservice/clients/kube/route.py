@@ -19,12 +19,12 @@ _REFUSED_BY_PROXY = re.compile(r"Tunnel connection failed: (40[137])|SOCKS5 auth
 
 
 class Route:
-    def __init__(self, login: Login) -> None:
-        from kubernetes.client.rest import RESTClientObject
+    """With `pool`, it needs no official client, and goes through no proxy."""
 
+    def __init__(self, login: Login, pool: urllib3.PoolManager | None = None) -> None:
         configuration = login.configuration
         self.server: str = configuration.host
-        proxy = _proxy(self.server, login.proxy_url)
+        proxy = None if pool else _proxy(self.server, login.proxy_url)
         configuration.proxy = proxy and proxy.url
         if login.proxy_url:
             configuration.no_proxy = ""
@@ -33,7 +33,7 @@ class Route:
             configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth))
         if proxy and proxy.scheme == "https":
             configuration.proxy_ssl_context = _tls(configuration)
-        self.pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        self.pool = pool or _official_pool(configuration)
         if parse_url(self.server).scheme == "https":
             # With its files still named, each connection would replace the certificate in the context that all share.
             self.pool.connection_pool_kw |= {"cert_file": None, "key_file": None, "ssl_context": _tls(configuration)}
@@ -64,6 +64,13 @@ class Route:
             advice = "Check the proxy's rules, and the user and password in its URL."
             raise ClusterError(f"The proxy refuses the way to {self.name}: {trouble}. {advice}") from None
         return trouble
+
+
+def _official_pool(configuration: Any) -> urllib3.PoolManager:
+    from kubernetes.client.rest import RESTClientObject
+
+    pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+    return pool
 
 
 def _tls(configuration: Any) -> ssl.SSLContext:

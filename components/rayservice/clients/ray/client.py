@@ -102,7 +102,7 @@ class RayClient:
     def logs(self, generation: str, seconds: float) -> Future[list[LogEvent]]:
         """Begins to read what a generation has logged in the last seconds. A thread does it, so that nothing waits."""
         future: Future[list[LogEvent]] = Future()
-        reader = RayClient(KubeClient(self._cluster.api.detached(), self._cluster.namespace, self._cluster.service))
+        reader = RayClient(self._cluster.with_api(self._cluster.api.detached()))
 
         def read() -> None:
             try:

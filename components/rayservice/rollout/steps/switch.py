@@ -17,7 +17,9 @@ from .forwarding import forward_to_fallback
 from .restore import try_to_restore
 from .splits import end_step, stop_splitting_to
 
-_NOT_ITS_FAULT = (Reason.SUPERSEDED, Reason.UNOBSERVABLE)
+_NOT_ITS_FAULT = (Reason.SUPERSEDED, Reason.CANCELLED, Reason.UNOBSERVABLE)
+_FROM_OUTSIDE = (Reason.SUPERSEDED, Reason.CANCELLED)
+"""The phase did not fail by itself, and so has not cleaned up."""
 
 
 def switch_to_candidate(run: Run, plan: Plan) -> None:
@@ -41,7 +43,7 @@ def switch_back(run: Run, plan: Plan) -> None:
     record = run.record
     stable, candidate, failed_in = record.stable, record.candidate, record.failure and record.failure.phase
     stop_splitting_to(run, candidate)
-    if stable and record.failure and (failed_in, record.failure.reason) == (Phase.CANARY, Reason.SUPERSEDED):
+    if stable and record.failure and failed_in == Phase.CANARY and record.failure.reason in _FROM_OUTSIDE:
         end_step(run, stable)
     had_traffic = selectors.has_traffic(run, candidate)
     if had_traffic and not run.can_serve(record.fallback):

@@ -1,0 +1,91 @@
+"""The failsafe's side: it waits while the deployer renews the lease, and runs the same machine once that has lapsed."""
+
+from collections.abc import Callable
+
+from rayservice.model.errors import Interrupted, RayServiceError
+from rayservice.state.plan import Plan
+from rayservice.state.reasons import Reason
+from rayservice.state.record import Failure, Phase, Record
+
+from . import machine
+from .converge import route_to_standby, tidy
+from .errors import TakenOver
+from .lease import LAPSE
+from .run import POLL, Run
+
+_UNCLAIMED = 120
+"""How long a failsafe waits for its deployer to take the lease."""
+_MAX_TRIES = 30
+
+
+class Failsafe:
+    """`new_run` gives a run that has not held the lease yet."""
+
+    def __init__(self, name: str, new_run: Callable[[], Run]) -> None:
+        self._name, self._new_run = name, new_run
+        self._is_claimed = False
+
+    def serve(self) -> None:
+        """Returns when it is no longer needed. After an error, its own lease lapses and it takes over again."""
+        for _ in range(_MAX_TRIES):
+            run = self._new_run()
+            try:
+                return _finish(run) if self._wait_and_take_over(run) else None
+            except Interrupted:
+                raise
+            except TakenOver:
+                run.progress.warn("Another run has taken the lease.")
+            except RayServiceError as error:
+                run.progress.warn(str(error))
+                run.clock.sleep(POLL)
+        return run.progress.warn("The failsafe gives up. The next `pulumi up` goes on from here.")
+
+    def _wait_and_take_over(self, run: Run) -> bool:
+        """Goes by how long it has seen the record unchanged, so no two clocks are compared."""
+        began, seen, since = run.now(), "", run.now()
+        while True:
+            record, version = run.writer.lease.read()
+            is_ours = record is not None and record.failsafe == self._name
+            self._is_claimed |= is_ours
+            if record is None or (is_ours and not record.runner):
+                return False
+            if not is_ours and (self._is_claimed or run.now() >= began + _UNCLAIMED):
+                return False
+            if version != seen:
+                seen, since = version, run.now()
+            is_due = record.is_cancelled or run.now() >= since + LAPSE
+            if is_ours and is_due and run.writer.take_over(_as_left(record), version):
+                return True
+            run.clock.sleep(POLL)
+
+
+def _as_left(record: Record) -> Record:
+    """A cancelled update is marked as failed in the write that takes the lease, so that no restart forgets it."""
+    update = record.update
+    if record.is_cancelled and update and not update.failure and machine.can_go_back(update.strategy, record.phase):
+        update = update.but(failure=Failure(phase=record.phase, reason=Reason.CANCELLED))
+    return record.but(update=update, is_cancelled=False, is_taken_over=True)
+
+
+def _is_of(record: Record, plan: Plan) -> bool:
+    """Whether the update is this plan's own, and not one that an earlier run has left for it to undo."""
+    if record.phase == Phase.WARMING:
+        return record.candidate == plan.standby_generation
+    return (record.candidate or record.stable) == plan.generation
+
+
+def _finish(run: Run) -> None:
+    """Ends the update that the record has, and begins no other."""
+    run.history.load()
+    if run.record.update:
+        run.announce("FailsafeTookOver", f"the failsafe goes on from the phase {run.record.phase}", warning=True)
+        run.history.note_takeover()
+        plan, record = machine.stored_plan(run), run.record
+        if record.failure or not _is_of(record, plan):
+            record = machine.resumed(record, plan, machine.is_serving(run))
+        if failure := machine.drive(run, record).failure:
+            run.progress.warn(str(failure))
+        else:
+            tidy(run, plan)
+            route_to_standby(run, plan)
+    run.writer.lease.release()

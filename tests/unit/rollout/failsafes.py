@@ -1,0 +1,47 @@
+"""Failsafes in the fake world. One runs only when a test lets it."""
+
+from rayservice.rollout.takeover import Failsafe
+from tests.unit.rollout.process import Faults, Killed
+from tests.unit.rollout.world import RECORD
+
+
+class FakeLauncher:
+    def __init__(self, process):
+        self._process, self._world = process, process.world
+
+    def create(self, name, generation):
+        self._process.call()
+        self._world.failsafes[name] = self._world.deployments(generation)[0].image
+
+    def is_started(self, name):
+        self._process.call()
+        return True
+
+    def names(self):
+        self._process.call()
+        return list(self._world.failsafes)
+
+    def remove(self, name):
+        self._process.call()
+        self._world.failsafes.pop(name, None)
+
+    def cancel(self, runner):
+        record, item = self._world.record(), self._world.objects[RECORD]
+        if record.runner == runner:
+            item.data["record.json"], item.version = record.but(is_cancelled=True), self._world.serial()
+        return record.runner == runner
+
+
+def run_failsafes(stack, faults=None, may_go_dark=False):
+    """Runs each to its end, unless it is killed. Returns the last one's process."""
+    process = None
+    for name in list(stack.world.failsafes):
+        process = stack.process(faults or Faults(), may_go_dark)
+        try:
+            Failsafe(name, process.new_run).serve()
+        except Killed:
+            continue
+        finally:
+            assert not [what for what in process.writes if what.startswith(("create", "delete"))]
+        stack.world.failsafes.pop(name, None)
+    return process
