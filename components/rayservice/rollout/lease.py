@@ -62,7 +62,6 @@ class Lease:
             self._require_ours(stored)
             with suppress(Conflict):
                 self._write(self.record, version, {names.RENEWAL_KEY: uuid.uuid4().hex})
-                return
         if self._is_stored:
             self._require_ours(self._cluster.record())
 

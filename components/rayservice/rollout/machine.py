@@ -145,6 +145,10 @@ def resumed(record: Record, plan: Plan, is_serving: bool) -> Record:
     return _advanced(record, update, Reason.SUPERSEDED)
 
 
+def is_going_back(record: Record) -> bool:
+    return record.update is not None and record.phase in ROUTES[record.update.strategy].back
+
+
 def is_serving(run: Run) -> bool:
     return any(run.can_serve(service.selector) for service in run.cluster.serve_services())
 

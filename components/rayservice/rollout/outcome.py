@@ -79,7 +79,8 @@ def explain_interruption(record: Record) -> str:
 
 def explain_handover(run: Run, is_cancelled: bool) -> str:
     what = "goes back, unless the bake has passed" if is_cancelled else "finishes the update, or goes back if it fails"
-    return f"The failsafe now {what}. To follow it: kubectl -n {run.cluster.namespace} logs -f deploy/{run.record.failsafe}"
+    logs = f"kubectl -n {run.cluster.namespace} logs -f deployment/{run.record.failsafe}"
+    return f"The failsafe now {what}. To follow it: {logs}"
 
 
 def _aftermath(run: Run, plan: Plan) -> str:

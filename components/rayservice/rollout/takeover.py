@@ -76,16 +76,16 @@ def _is_of(record: Record, plan: Plan) -> bool:
 
 def _finish(run: Run) -> None:
     """Ends the update that the record has, and begins no other."""
+    run.announce("FailsafeTookOver", f"the failsafe goes on from the phase {run.record.phase}", warning=True)
     run.history.load()
-    if run.record.update:
-        run.announce("FailsafeTookOver", f"the failsafe goes on from the phase {run.record.phase}", warning=True)
-        run.history.note_takeover()
+    run.history.note_takeover()
+    if run.record.plan:
         plan, record = machine.stored_plan(run), run.record
-        if record.failure or not _is_of(record, plan):
+        if not (machine.is_going_back(record) or (_is_of(record, plan) and not record.failure)):
             record = machine.resumed(record, plan, machine.is_serving(run))
         if failure := machine.drive(run, record).failure:
             run.progress.warn(str(failure))
-        else:
+        elif plan.generation in run.record.generations:
             tidy(run, plan)
             route_to_standby(run, plan)
     run.writer.lease.release()

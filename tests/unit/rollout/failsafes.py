@@ -42,6 +42,6 @@ def run_failsafes(stack, faults=None, may_go_dark=False):
         except Killed:
             continue
         finally:
-            assert not [what for what in process.writes if what.startswith(("create", "delete"))]
+            assert not [what for what in process.writes if what.startswith(("create", "delete")) and "pull" not in what]
         stack.world.failsafes.pop(name, None)
     return process

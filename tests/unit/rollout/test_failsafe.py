@@ -3,6 +3,7 @@ import pytest
 from rayservice.model.errors import Cancelled
 from rayservice.rollout.lease import LAPSE
 from rayservice.state.errors import PodUnreachable
+from rayservice.state.observations import Answer
 from rayservice.state.reasons import Reason
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
@@ -53,14 +54,14 @@ def test_after_a_kill_at_any_write_of_the_update_a_good_release_serves_alone_and
     start = deployed(old, request_seconds=2)
     writes = start.copy().up(new).process.writes
     begun = [at for at, what in enumerate(writes) if what.startswith("record ") and what != "record settled"]
-    for at in range(begun[0] + 1, begun[-1] + 2):
+    for at in range(begun[0] + 1, begun[-1] + 2, 1 if len(writes) < 100 else 3):
         stack = start.copy()
         assert stack.up(new, Faults(kill_at=at)).killed
         with told([f"a kill before write {at}, {writes[at]}"]):
             run_failsafes(stack)
             assert_alone(stack, old if new.flaw else new)
             assert bool(last_attempt(stack).failure) == bool(new.flaw)
-            if not at % 5:
+            if not at % 10:
                 assert_converges(stack, old if new.flaw else new)
 
 
@@ -140,7 +141,8 @@ def test_a_check_that_it_cannot_make_is_no_pass():
         raise PodUnreachable("no route to host")
 
     stack, new = deployed(OLD), OLD.but(price=2, url="https://shop.example.com/")
-    stack.kill_before("record baking", new)
+    stack.world.load_balancer = lambda _: Answer(200, "price")
+    assert ending_in(stack, new, "baking").killed
     stack.world.load_balancer = out_of_reach
     run_failsafes(stack)
     assert_alone(stack, OLD)

@@ -66,7 +66,9 @@ def retire_others(run: Run, kept: Collection[str | None]) -> list[str]:
     """Retires every other generation that has been started, and returns their names."""
     started = {name for name, entry in run.record.generations.items() if entry.stage not in (Stage.NEW, Stage.STOPPED)}
     started |= {group.generation for group in run.cluster.groups() if group.replicas}
-    others = sorted(started - set(kept))
+    # A run may have been killed between marking a generation as stopped and stopping it.
+    marked = {name for name, entry in run.record.generations.items() if entry.stage == Stage.STOPPED}
+    others = sorted(started - (set(kept) - marked))
     for generation in others:
         retire(run, generation)
     return others
