@@ -24,7 +24,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
-  # With workers that autoscale. Kubernetes lets the deployer grant the scaler only what it holds itself.
+  # With workers that autoscale, or rollout.failsafe. Kubernetes lets the deployer grant only what it holds itself.
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, list, watch, create, patch, delete]
@@ -73,7 +73,7 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [list]
-  # Optional: the rollout's own events; and a crashed container's log in the error, and `rayservice logs`.
+  # Optional: the rollout's own events, which rollout.failsafe needs; a crashed container's log, and `rayservice logs`.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

@@ -63,6 +63,13 @@ def test_a_canary_is_required_only_by_a_file_that_names_the_rule(rollout, words,
     assert all(text in line for text, line in zip(words, found, strict=True))
 
 
+def test_the_failsafe_is_required_only_on_request_and_prod_has_it():
+    without = overlay(PROD, {"rollout": {"failsafe": False}})
+    assert violations(without) == {}
+    assert "failsafe" in violations(without, required=True)
+    assert "failsafe" not in violations(PROD, required=True)
+
+
 @pytest.mark.parametrize(
     ("change", "rule", "words"),
     [
