@@ -11,6 +11,7 @@ from rayservice.model.groups import HEAD_GROUP
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Conflict, Refused
 from rayservice.state.observations import LiveObject
+from rayservice.state.record import Record
 
 from .bundle import bundle
 from .scope import scope_of
@@ -58,17 +59,23 @@ class Launcher:
     def remove(self, name: str) -> None:
         self._cluster.delete_regardless("Deployment", name)
 
-    def cancel(self, runner: str) -> bool:
-        """Tells the failsafe to go back at once. Returns whether it could, since a cancelled run waits for nothing."""
-        cluster = self._cluster.with_api(self._cluster.api.detached())
+    def abandon(self, name: str) -> None:
+        with suppress(ClusterError):
+            self._detached().delete_regardless("Deployment", name)
+
+    def cancel(self, runner: str) -> Record | None:
+        cluster = self._detached()
         for _ in range(_TRIES):
             with suppress(ClusterError):
                 record, version = cluster.versioned_record()
-                if record is None or record.runner != runner:
-                    return False
-                cluster.write_record(record.but(is_cancelled=True), version, {})
-                return True
-        return False
+                if cancelled := record and record.cancelled_by(runner):
+                    cluster.write_record(cancelled, version, {})
+                return cancelled or record
+        return None
+
+    def _detached(self) -> KubeClient:
+        """For a run that was told to stop: its own client makes no more writes, and this one waits for nothing."""
+        return self._cluster.with_api(self._cluster.api.detached())
 
     def _create(self, manifest: Document) -> None:
         with suppress(Conflict):  # The answer to an earlier try was lost.

@@ -66,7 +66,7 @@ def require_healing(cluster: KubeClient, found: PlanResult, wanted: Deployed, wa
         why = "the cluster has no record of a `pulumi up` of this service that succeeded"
     elif last.digest != wanted.digest:
         why = "the config, the code or a rollOn object differs from what was last deployed"
-    elif record.failsafe and record.runner:
+    elif record.failsafe and record.runner and cluster.find("Deployment", record.failsafe):
         why = "an update is under way, which its failsafe will end"
     elif not _runs(record, found.plan):
         why = "a later `pulumi up`, with another config, has not finished"

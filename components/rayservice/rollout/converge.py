@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from rayservice.health import drift
-from rayservice.model.errors import Cancelled, RayServiceError
+from rayservice.model.errors import RayServiceError
 from rayservice.state import names
 from rayservice.state.canary import steps_of
 from rayservice.state.generation import Stage
@@ -14,10 +14,10 @@ from rayservice.state.record import Record, Recoveries, Strategy, Update
 
 from . import machine
 from .errors import ReleaseFailed, RolloutError, TakenOver
-from .failsafe import account_of_takeover, remove_failsafes
+from .failsafe import account_of_takeover, hand_over, remove_failsafes
 from .garbage import collect_garbage
 from .interfaces import Launcher
-from .outcome import Outcome, explain_failure, explain_handover, explain_interruption
+from .outcome import Outcome, explain_failure, explain_interruption
 from .register import register
 from .run import Run
 from .steps import selectors
@@ -55,14 +55,11 @@ def converge(run: Run, request: Request, launcher: Launcher) -> None:
         run.history.close(request.plan, has_succeeded=not error)
         run.writer.lease.release({} if error else {names.DEPLOYED_KEY: request.deployed})
         if run.record.failsafe:
-            remove_failsafes(run, launcher)
+            remove_failsafes(run, launcher, own=True)
     except TakenOver as taken:
         error = f"{taken} This run changes nothing more, and that one finishes or undoes the update."
     except RayServiceError as interruption:
-        is_guarded = bool(run.record.failsafe) and run.writer.lease.is_held
-        goes_back = is_guarded and isinstance(interruption, Cancelled) and launcher.cancel(run.writer.lease.runner)
-        told = explain_handover(run, goes_back) if is_guarded else explain_interruption(run.record)
-        error = f"{interruption}\n{told}"
+        error = f"{interruption}\n{hand_over(run, launcher, interruption) or explain_interruption(run.record)}"
     if error:
         raise RolloutError(error)
 

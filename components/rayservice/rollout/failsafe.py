@@ -1,10 +1,10 @@
 """The deployer's side of `rollout.failsafe`: it starts the pod before it takes the lease, and removes it at the end."""
 
 import uuid
-from contextlib import suppress
 
 from rayservice.health import drift, findings
 from rayservice.health.reconcile import reconcile
+from rayservice.model.errors import Cancelled, Interrupted, RayServiceError
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.model.units import format_duration
 from rayservice.state import names
@@ -17,6 +17,7 @@ from rayservice.state.record import Record
 
 from .errors import ReleaseFailed, RolloutError
 from .interfaces import Launcher
+from .machine import can_go_back
 from .run import QUICK_POLL, Run
 from .stopwatch import Stopwatch, describe
 
@@ -34,22 +35,44 @@ def start_failsafe(run: Run, plan: Plan, launcher: Launcher) -> str | None:
     try:
         launcher.create(name, source or plan.generation)
         _wait_until_started(run, plan, launcher, name)
+    except Interrupted:
+        launcher.abandon(name)
+        raise
     except (ReleaseFailed, ClusterError) as error:
-        with suppress(ClusterError):
-            launcher.remove(name)
+        launcher.abandon(name)
         image = f"the image of {source or plan.generation}"
         raise RolloutError(f"The failsafe cannot run on {image}: {error}\n{_ADVICE}") from None
     return name
 
 
-def remove_failsafes(run: Run, launcher: Launcher, but: str | None = None) -> None:
-    """Only warns if that fails, since each also removes itself once it sees that it is not needed."""
+def remove_failsafes(run: Run, launcher: Launcher, own: bool) -> None:
+    """Removes this run's own, or all others. It only warns, since one that runs also removes itself."""
     try:
         for name in launcher.names():
-            if name != but:
+            if (name == run.record.failsafe) == own:
                 launcher.remove(name)
     except ClusterError as error:
         run.progress.warn(f"The failsafe was not removed: {error}")
+
+
+def hand_over(run: Run, launcher: Launcher, interruption: RayServiceError) -> str | None:
+    """Passes a cancellation on to the failsafe. Returns what that will do now, or None if there is none."""
+    stored = launcher.cancel(run.writer.lease.runner) if isinstance(interruption, Cancelled) else None
+    record = stored or run.record
+    if not (record.failsafe and record.runner):
+        return None
+    what = "finishes the update, or goes back if it fails"
+    if record.is_cancelled:
+        what = (
+            "goes back" if can_be_cancelled(record) or record.failure else "finishes the update, which is past undoing"
+        )
+    logs = f"kubectl -n {run.cluster.namespace} logs -f deployment/{record.failsafe}"
+    return f"The failsafe now {what}. To follow it: {logs}"
+
+
+def can_be_cancelled(record: Record) -> bool:
+    update = record.update
+    return bool(update and not (update.failure or update.has_passed) and can_go_back(update.strategy, record.phase))
 
 
 def account_of_takeover(attempt: Attempt | None, service: str, namespace: str) -> str:

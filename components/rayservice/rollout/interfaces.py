@@ -111,8 +111,11 @@ class Launcher(Protocol):
     def is_started(self, name: str) -> bool: ...
     def names(self) -> list[str]: ...
     def remove(self, name: str) -> None: ...
-    def cancel(self, runner: str) -> bool:
-        """Marks the record as cancelled if that run has the lease, even though it may make no other write."""
+    def abandon(self, name: str) -> None:
+        """Tries once to remove it. This and `cancel` work even in a run that may make no other write."""
+
+    def cancel(self, runner: str) -> Record | None:
+        """Marks the record as cancelled if that run may. Returns it as it then is, or None if it is out of reach."""
 
 
 class RayReader(Protocol):

@@ -77,12 +77,6 @@ def explain_interruption(record: Record) -> str:
     return f"{state} The next `pulumi up`, with any config, goes on from here."
 
 
-def explain_handover(run: Run, is_cancelled: bool) -> str:
-    what = "goes back, unless the bake has passed" if is_cancelled else "finishes the update, or goes back if it fails"
-    logs = f"kubectl -n {run.cluster.namespace} logs -f deployment/{run.record.failsafe}"
-    return f"The failsafe now {what}. To follow it: {logs}"
-
-
 def _aftermath(run: Run, plan: Plan) -> str:
     stable = run.record.stable
     if stable == plan.generation:

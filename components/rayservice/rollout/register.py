@@ -23,8 +23,7 @@ def register(run: Run, plan: Plan, objects: Mapping[str, str], in_state: Collect
             "If not, the kubeconfig leads to another cluster."
         )
     run.writer.acquire(start_failsafe(run, plan, launcher) if plan.settings.failsafe else None)
-    if run.record.failsafe or run.writer.lease.before.failsafe:
-        remove_failsafes(run, launcher, but=run.record.failsafe)
+    remove_failsafes(run, launcher, own=False)
     for name in (plan.serve_service, names.head_service_name(run.cluster.service)):
         if (service := live.get(f"Service/{name}")) and service.controller:
             run.writer.disown(name)

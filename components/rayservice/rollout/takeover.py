@@ -10,6 +10,8 @@ from rayservice.state.record import Failure, Phase, Record
 from . import machine
 from .converge import route_to_standby, tidy
 from .errors import TakenOver
+from .failsafe import can_be_cancelled
+from .garbage import delete_pullers
 from .lease import LAPSE
 from .run import POLL, Run
 
@@ -38,7 +40,9 @@ class Failsafe:
             except RayServiceError as error:
                 run.progress.warn(str(error))
                 run.clock.sleep(POLL)
-        return run.progress.warn("The failsafe gives up. The next `pulumi up` goes on from here.")
+        text = f"the failsafe gives up after {_MAX_TRIES} tries. The next `pulumi up` goes on from here"
+        run.progress.warn(text)
+        return run.announce("FailsafeGaveUp", text, warning=True)
 
     def _wait_and_take_over(self, run: Run) -> bool:
         """Goes by how long it has seen the record unchanged, so no two clocks are compared."""
@@ -62,7 +66,7 @@ class Failsafe:
 def _as_left(record: Record) -> Record:
     """A cancelled update is marked as failed in the write that takes the lease, so that no restart forgets it."""
     update = record.update
-    if record.is_cancelled and update and not update.failure and machine.can_go_back(update.strategy, record.phase):
+    if record.is_cancelled and update and can_be_cancelled(record):
         update = update.but(failure=Failure(phase=record.phase, reason=Reason.CANCELLED))
     return record.but(update=update, is_cancelled=False, is_taken_over=True)
 
@@ -88,4 +92,5 @@ def _finish(run: Run) -> None:
         elif plan.generation in run.record.generations:
             tidy(run, plan)
             route_to_standby(run, plan)
+    delete_pullers(run, run.cluster.objects())
     run.writer.lease.release()

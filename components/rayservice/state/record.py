@@ -66,6 +66,8 @@ class Update(Stored):
     """For a change in place, the pods that each group may shrink to."""
     canary_weight: str | None = None
     """That of the canary's latest step, or 0% before the first. None if the update has no canary."""
+    has_passed: bool = False
+    """A change in place has passed its bake, and a failsafe is not to undo it."""
     failure: Failure | None = None
     """Why the update is going back, if it is."""
 
@@ -146,6 +148,11 @@ class Record(Stored):
         """Returns what the serve Service selects when that generation has its traffic."""
         entry = self.generations.get(generation or "")
         return serve_selector(generation, bool(entry and entry.exclude_head))
+
+    def cancelled_by(self, runner: str) -> "Record | None":
+        """Returns the record that has a failsafe go back, unless there is none, or another deployer has the lease."""
+        is_ours = self.runner == runner or (self.is_taken_over and bool(self.runner))
+        return self.but(runner=runner, is_cancelled=True) if self.failsafe and is_ours else None
 
     def settled(self) -> "Record":
         return self.but(phase=Phase.SETTLED, update=None, candidate=None, adopted_selector=None)

@@ -1,13 +1,14 @@
 """Failsafes in the fake world. One runs only when a test lets it."""
 
 from rayservice.rollout.takeover import Failsafe
+from rayservice.state.names import RECORD_KEY
 from tests.unit.rollout.process import Faults, Killed
 from tests.unit.rollout.world import RECORD
 
 
 class FakeLauncher:
     def __init__(self, process):
-        self._process, self._world = process, process.world
+        self._process, self._world, self._polls = process, process.world, 0
 
     def create(self, name, generation):
         self._process.call()
@@ -15,10 +16,12 @@ class FakeLauncher:
 
     def is_started(self, name):
         self._process.call()
-        return True
+        self._polls += 1
+        return self._polls > 1
 
     def names(self):
-        self._process.call()
+        if self._world.failsafes:
+            self._process.call()
         return list(self._world.failsafes)
 
     def remove(self, name):
@@ -26,10 +29,14 @@ class FakeLauncher:
         self._world.failsafes.pop(name, None)
 
     def cancel(self, runner):
-        record, item = self._world.record(), self._world.objects[RECORD]
-        if record.runner == runner:
-            item.data["record.json"], item.version = record.but(is_cancelled=True), self._world.serial()
-        return record.runner == runner
+        record = self._world.record()
+        if cancelled := record and record.cancelled_by(runner):
+            item = self._world.objects[RECORD]
+            item.data[RECORD_KEY], item.version = cancelled, self._world.serial()
+        return cancelled or record
+
+    def abandon(self, name):
+        self._world.failsafes.pop(name, None)
 
 
 def run_failsafes(stack, faults=None, may_go_dark=False):

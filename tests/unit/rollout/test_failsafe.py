@@ -106,13 +106,56 @@ def test_it_takes_over_within_30_seconds_and_the_next_run_says_what_it_did():
 )
 def test_after_ctrl_c_it_goes_back_at_once_unless_the_bake_has_passed(old, phase, goes_back):
     stack, new = deployed(old, request_seconds=2), old.but(price=2)
-    assert "The failsafe now goes back" in ending_in(stack, new, phase, Cancelled).error
+    assert ("The failsafe now goes back" in ending_in(stack, new, phase, Cancelled).error) == goes_back
     cancelled = stack.world.now
     run_failsafes(stack, Faults(kill_at=1))  # Its next pod must not forget that the update was cancelled.
     assert stack.world.now == cancelled
     run_failsafes(stack)
     assert_alone(stack, old if goes_back else new)
     assert (last_attempt(stack).failure.reason == Reason.CANCELLED) if goes_back else last_attempt(stack).has_passed
+
+
+def cancelled_at(stack, config, words):
+    def cancel(process):
+        if words in process.shown:
+            raise Cancelled("Cancelled.")
+
+    return stack.up(config, process=stack.process(on_sleep=cancel)).error
+
+
+def test_ctrl_c_before_a_new_run_has_the_lease_reaches_the_failsafe_that_leads_and_leaves_no_other():
+    stack, new = deployed(OLD), OLD.but(price=2)
+    ending_in(stack, new, "gating")
+    run_failsafes(stack, Faults(kill_at=25))
+    assert "The failsafe now goes back" in cancelled_at(stack, new, "starting the failsafe")
+    assert len(stack.world.failsafes) == 1
+    run_failsafes(stack)
+    assert_alone(stack, OLD)
+
+
+def test_ctrl_c_undoes_no_change_in_place_that_has_passed_its_bake():
+    old = OLD.but(in_place=True, workers=2, replicas=5)
+    stack, new = deployed(old, request_seconds=5), old.but(price=2, workers=1, replicas=1, bake=0)
+    assert "past undoing" in cancelled_at(stack, new, "draining")
+    run_failsafes(stack)
+    assert_alone(stack, new)
+
+
+def test_ctrl_c_keeps_a_standby_that_has_not_taken_over():
+    old = OLD.but(standby=OLD.but(price=2))
+    stack = deployed(old)
+    pods = list(stack.world.pods)
+    ending_in(stack, OLD.but(price=2, standby=OLD, canary=("50%",)), "canary", Cancelled)
+    run_failsafes(stack)
+    assert_converges(stack, old)
+    assert list(stack.world.pods) == pods
+
+
+def test_ctrl_c_while_images_are_pulled_leaves_no_pod_that_pulls():
+    stack = deployed(RECREATE)
+    ending_in(stack, RECREATE.but(build=2), "pulling", Cancelled)
+    run_failsafes(stack)
+    assert not [name for _, name in stack.world.objects if "-pull-" in name]
 
 
 def test_a_deployer_that_was_frozen_changes_nothing_more_and_leaves_the_failsafe_be():

@@ -58,7 +58,8 @@ def spared(record: Record, plan: Plan) -> set[str | None]:
     """Returns the generations that have a role or are in the plan, without a candidate that has failed."""
     kept = {record.stable, record.standby, *plan.generations}
     if record.failure and record.failure.reason not in (Reason.SUPERSEDED, Reason.SELECTED_BY_HAND):
-        kept.discard(record.candidate)
+        if not (record.failure.reason == Reason.CANCELLED and record.candidate == record.standby):
+            kept.discard(record.candidate)
     return kept
 
 

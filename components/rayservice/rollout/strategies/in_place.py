@@ -41,6 +41,8 @@ def adjust(run: Run, plan: Plan) -> None:
     with suppress(ReleaseFailed):  # The change may yet bring Ready pods.
         set_selector(run, plan, generation)
     _grow_and_test(run, plan, before, is_new_release)
+    if run.record.failsafe:
+        run.writer.save(run.record.but(update=update.but(has_passed=True)))
 
     wait_for_scale_in(run, plan, generation)
     set_pods(run, generation, plan.sizes, plan.max_sizes)
