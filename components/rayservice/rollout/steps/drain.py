@@ -57,9 +57,10 @@ def discard_candidate(run: Run, plan: Plan) -> None:
 def spared(record: Record, plan: Plan) -> set[str | None]:
     """Returns the generations that have a role or are in the plan, without a candidate that has failed."""
     kept = {record.stable, record.standby, *plan.generations}
-    if record.failure and record.failure.reason not in (Reason.SUPERSEDED, Reason.SELECTED_BY_HAND):
-        if not (record.failure.reason == Reason.CANCELLED and record.candidate == record.standby):
-            kept.discard(record.candidate)
+    harmless = [Reason.SUPERSEDED, Reason.SELECTED_BY_HAND]
+    harmless += [Reason.CANCELLED] if record.candidate == record.standby else []
+    if record.failure and record.failure.reason not in harmless:
+        kept.discard(record.candidate)
     return kept
 
 
