@@ -2,7 +2,6 @@
 
 import json
 import time
-from itertools import pairwise
 from statistics import median
 
 import pytest
@@ -35,7 +34,8 @@ def standby_pod(shop):
 def test_a_weight_a_header_route_and_stickiness(shop):
     assert sides(shop.address(), 2000)["next"] == pytest.approx(200, abs=1)
     assert sides(shop.address(), 50, headers=ROUTED) == {"next": 50}
-    sessions = [sides(shop.address(), 4, headers={"x-session-id": f"user-{n}"}) for n in range(300)]
+    address = shop.address()
+    sessions = [sides(address, 4, headers={"x-session-id": f"user-{n}"}) for n in range(300)]
     assert all(len(item) == 1 for item in sessions)
     on_standby = sum("next" in item for item in sessions)
     print(
@@ -96,12 +96,13 @@ def test_a_standby_that_goes_or_fails_gives_its_part_back_by_itself(shop):
 
 
 def test_a_mirror_to_a_standby_that_hangs_slows_no_client(shop):
-    def latencies(path):
-        times = [time.perf_counter() for _ in answers(shop.address(), 301, path)]
-        return [after - before for before, after in pairwise(times)]
-
     shop.deploy(with_standby({"mirror": {"paths": ["/score"]}}, standby=application("hung", fault="hang")))
-    mirrored, others = latencies("/score"), latencies("/other")
+    connections, (mirrored, others) = [answers(shop.address(), 301, path) for path in ("/score", "/other")], ([], [])
+    for _ in range(301):
+        for connection, times in zip(connections, (mirrored, others), strict=True):
+            began = time.perf_counter()
+            next(connection)
+            times.append(time.perf_counter() - began)
     split = json.loads(rayservice(shop, "status", "--json"))["trafficSplits"][0]
     print(f"medians: {median(mirrored):.4f}s mirrored, {median(others):.4f}s not; slowest {max(mirrored):.3f}s", split)
     assert split["counts"] == {"mirrored": 32, "notMirrored": 269}  # All 301 were answered while 32 copies hang.
