@@ -103,6 +103,22 @@ class Archive(ArchiveReader, Protocol):
     def delete(self, part: str, check: Callable[[], None]) -> None: ...
 
 
+class Launcher(Protocol):
+    """Makes and removes failsafes."""
+
+    def create(self, name: str, generation: str) -> None:
+        """The pod runs the image of that generation's head."""
+
+    def is_started(self, name: str) -> bool: ...
+    def names(self) -> list[str]: ...
+    def remove(self, name: str) -> None: ...
+    def abandon(self, name: str) -> None:
+        """Tries once to remove it. This and `cancel` work even in a run that may make no other write."""
+
+    def cancel(self, runner: str) -> Record | None:
+        """Marks the record as cancelled if that run may. Returns it as it then is, or None if it is out of reach."""
+
+
 class RayReader(Protocol):
     def serve(self, head: Pod) -> Serve: ...
     def nodes(self, head: Pod) -> tuple[RayNode, ...]: ...

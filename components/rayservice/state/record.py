@@ -66,6 +66,8 @@ class Update(Stored):
     """For a change in place, the pods that each group may shrink to."""
     canary_weight: str | None = None
     """That of the canary's latest step, or 0% before the first. None if the update has no canary."""
+    has_passed: bool = False
+    """A change in place has passed its bake, and a failsafe is not to undo it."""
     failure: Failure | None = None
     """Why the update is going back, if it is."""
 
@@ -83,6 +85,12 @@ class Record(Stored):
     """The run that holds the lease. Empty once it has given the lease up."""
     term: int = 0
     """Rises with each holder of the lease. An agent refuses an order of a lower term than one that it has seen."""
+    failsafe: str | None = None
+    """The Deployment whose pod takes the lease if its holder stops renewing it."""
+    is_cancelled: bool = False
+    """The holder was told to stop, so the failsafe takes the lease at once, and goes back."""
+    is_taken_over: bool = False
+    """A failsafe has had the lease since the last deployer, and the next one is to say so."""
     revision: int = 0
     """Counts the releases that took traffic."""
     phase: Phase = Phase.SETTLED
@@ -140,6 +148,11 @@ class Record(Stored):
         """Returns what the serve Service selects when that generation has its traffic."""
         entry = self.generations.get(generation or "")
         return serve_selector(generation, bool(entry and entry.exclude_head))
+
+    def cancelled_by(self, runner: str) -> "Record | None":
+        """Returns the record that has a failsafe go back, unless there is none, or another deployer has the lease."""
+        is_ours = self.runner == runner or (self.is_taken_over and bool(self.runner))
+        return self.but(runner=runner, is_cancelled=True) if self.failsafe and is_ours else None
 
     def settled(self) -> "Record":
         return self.but(phase=Phase.SETTLED, update=None, candidate=None, adopted_selector=None)

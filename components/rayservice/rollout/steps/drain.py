@@ -57,7 +57,9 @@ def discard_candidate(run: Run, plan: Plan) -> None:
 def spared(record: Record, plan: Plan) -> set[str | None]:
     """Returns the generations that have a role or are in the plan, without a candidate that has failed."""
     kept = {record.stable, record.standby, *plan.generations}
-    if record.failure and record.failure.reason not in (Reason.SUPERSEDED, Reason.SELECTED_BY_HAND):
+    harmless = [Reason.SUPERSEDED, Reason.SELECTED_BY_HAND]
+    harmless += [Reason.CANCELLED] if record.candidate == record.standby else []
+    if record.failure and record.failure.reason not in harmless:
         kept.discard(record.candidate)
     return kept
 
@@ -66,7 +68,9 @@ def retire_others(run: Run, kept: Collection[str | None]) -> list[str]:
     """Retires every other generation that has been started, and returns their names."""
     started = {name for name, entry in run.record.generations.items() if entry.stage not in (Stage.NEW, Stage.STOPPED)}
     started |= {group.generation for group in run.cluster.groups() if group.replicas}
-    others = sorted(started - set(kept))
+    # A run may have been killed between marking a generation as stopped and stopping it.
+    marked = {name for name, entry in run.record.generations.items() if entry.stage == Stage.STOPPED}
+    others = sorted(started - (set(kept) - marked))
     for generation in others:
         retire(run, generation)
     return others
