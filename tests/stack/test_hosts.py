@@ -31,7 +31,7 @@ def stack(stack):
     print(stack.kubectl("get", "pods"), stack.kubectl("logs", "--selector", SCALER, "--tail=40"))
 
 
-def until(condition, what, timeout=180):
+def until(condition, what, timeout=300):
     wait_for(lambda: condition() or time.sleep(1), what, timeout)
 
 

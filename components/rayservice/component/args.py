@@ -241,6 +241,8 @@ class RolloutArgs(TypedDict, total=False):
     """How a new generation takes over."""
     max_surge: Input[str | int]
     """With `rolling`: how many workers each group may have beyond its size, as a number or a percentage."""
+    pull_ahead: Input[bool]
+    """With `rolling` or `recreate`: pull the new images onto the old generation's nodes before any old pod stops."""
     serve_updates: Input[Literal["new-cluster", "in-place"]]
     """Where a change to the applications alone goes."""
     ready_timeout: Input[str | float]

@@ -71,6 +71,7 @@ _DOWNTIME = (
 _NEW_BEHAVIOUR = (
     "Unlike this service's last update, this one shuts the old applications down before their pods stop "
     "(rollout.stopTimeout: 0s turns that off), and counts 408s, broken streams and hangs towards rollout.maxErrorRate."
+    " With rolling or recreate, it first pulls the new images (rollout.pullAhead: false turns that off)."
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from rayservice.clients.kube.api import Api
 from rayservice.clients.kube.client import KubeClient
 from rayservice.model.fields import Document, Model
+from rayservice.model.schedulers import KUEUE
 from rayservice.state import names
 from rayservice.state.errors import Conflict, Refused
 from rayservice.state.history import EVIDENCE, INDEX
@@ -20,6 +21,7 @@ _UNNAMED = [
     {"apiGroups": [""], "resources": ["events"], "verbs": ["list", "create"]},
     {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list"]},
 ]
+_KUEUE = {"apiGroups": ["kueue.x-k8s.io"], "resources": ["workloads"], "verbs": ["list", "patch"]}
 _LISTED = ("Pod", "Event", "EndpointSlice")
 
 
@@ -30,6 +32,8 @@ class Scope(Model):
     """Those of the user's that the pods read. It hides their values in its messages, and one may hold Ray's token."""
     deleted: list[str]
     """Its own Deployment, and those that only pull images."""
+    has_kueue_gangs: bool
+    """A gang that it stops must be taken out of the queue."""
 
     def names_of(self, kind: str) -> list[str]:
         more = {"Secret": self.read_secrets, "Deployment": self.deleted}
@@ -52,7 +56,7 @@ class Scope(Model):
             for kind, subresource, found, verbs in named
             if found  # A rule with no names is for every object.
         ]
-        return [*rules, *_UNNAMED]
+        return [*rules, *_UNNAMED, *([_KUEUE] if self.has_kueue_gangs else [])]
 
 
 def scope_of(live: Live, service: str, failsafe: str, read_secrets: Iterable[str]) -> Scope:
@@ -67,6 +71,7 @@ def scope_of(live: Live, service: str, failsafe: str, read_secrets: Iterable[str
         changed={kind: sorted(found) for kind, found in changed.items()},
         read_secrets=sorted(set(read_secrets) - changed["Secret"]),
         deleted=sorted({failsafe, *pullers}),
+        has_kueue_gangs=any(group.members and group.queue.startswith(f"{KUEUE}/") for group in live.groups),
     )
 
 

@@ -34,8 +34,13 @@ def pods_per_replica(snapshot: Snapshot) -> dict[str, int]:
 
     For a multi-host group it counts sets of hosts, as the group's size does.
     """
-    most = Counter[str]()
+    most, replicas, slots = Counter[str](), Counter[str](), Counter[str]()
     for pods in spanning_replicas(snapshot):
-        most |= Counter(pod.group for pod in pods)
+        counts = Counter(pod.group for pod in pods)
+        most, slots = most | counts, slots + counts
+        replicas.update(counts.keys())
+    for group, used in Counter(pod.group for pod in shard_pods(snapshot)).items():
+        if used < slots[group]:  # Replicas that share pods need no pods to themselves.
+            most[group] = math.ceil(used / replicas[group])
     units = {group: math.ceil(count / snapshot.hosts(group)) for group, count in most.items()}
     return {group: count for group, count in units.items() if count > 1}

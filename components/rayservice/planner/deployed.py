@@ -8,7 +8,7 @@ from rayservice.clients.kube.client import KubeClient
 from rayservice.model.errors import RayServiceError
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
-from rayservice.model.spec import Recovery
+from rayservice.model.rollout import Recovery
 from rayservice.state.identity import digest
 from rayservice.state.names import DEPLOYED_KEY, NOTHING
 from rayservice.state.plan import Plan

@@ -5,7 +5,7 @@ The head's agent and the kubelet keep the time, since they watch all of it. Time
 
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.ray.client import RayClient
-from rayservice.model.spec import Recovery
+from rayservice.model.rollout import Recovery
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
 from rayservice.state import names

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from rayservice.health.evidence import LogEvent
 from rayservice.model.fields import Document
-from rayservice.model.spec import Check
+from rayservice.model.rollout import Check
 from rayservice.state.history import ArchiveReader
 from rayservice.state.live import Live
 from rayservice.state.observations import (

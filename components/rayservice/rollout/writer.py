@@ -117,8 +117,9 @@ class Writer:
                 self._change("StatefulSet", replica.name, partial(self._cluster.scale_replica, pods=group.hosts))
             for replica in (item for item in ranked[wanted:] if item.pods):
                 self._change("StatefulSet", replica.name, stop)
-                if group.queue.startswith(f"{KUEUE}/"):
-                    self._cluster.withdraw(replica.name)
+            # Also those that were stopped before, since a run may have ended between the two writes.
+            for replica in ranked[wanted:] if group.queue.startswith(f"{KUEUE}/") else ():
+                self._cluster.withdraw(replica.name)
 
     def finish(self, generation: str) -> None:
         """Tells the pods to stop without a further drain, and stops the autoscaler that would start them again."""

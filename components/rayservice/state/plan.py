@@ -8,13 +8,22 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from rayservice.model.canary import Analysis, CanaryStep, Traffic
 from rayservice.model.fields import Document, Model
 from rayservice.model.resolved import ResolvedSpec
+from rayservice.model.rollout import Check
 from rayservice.model.serve import grpc_port, uses_tls
-from rayservice.model.spec import Check
 from rayservice.pod.versions import SURGE
 
 from .identity import Identity, serve_digest
 
-_ADDED_SINCE_FORMAT_1 = {"stop_timeout", "queue_timeout", "history", "canary", "analysis", "traffic", "failsafe"}
+_ADDED_SINCE_FORMAT_1 = {
+    "stop_timeout",
+    "queue_timeout",
+    "history",
+    "canary",
+    "analysis",
+    "traffic",
+    "failsafe",
+    "pull_ahead",
+}
 
 
 class _Compatible(Model):
@@ -44,6 +53,7 @@ class Settings(_Compatible):
     strategy: str = "blue-green"
     max_surge: str = "25%"
     history: int = 5
+    pull_ahead: bool = True
     failsafe: bool = False
     canary: tuple[CanaryStep, ...] = ()
     analysis: Analysis | None = Field(None, repr=False)
@@ -132,6 +142,7 @@ def plan_of(service: ResolvedSpec, owner: str, generation: str, identity: Identi
             strategy=rollout.strategy,
             max_surge=rollout.max_surge,
             history=rollout.history,
+            pull_ahead=rollout.pull_ahead,
             failsafe=rollout.failsafe,
             canary=rollout.canary,
             analysis=rollout.analysis,

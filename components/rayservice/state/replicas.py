@@ -10,8 +10,8 @@ from .observations import LiveGroup, LiveReplica, Pod, Snapshot
 def by_worth(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
     """Orders the replicas so that a group of any size runs on the first ones.
 
-    Those that run come first: the ones that serve, then the whole ones. Of those with no pods wanted, one whose last
-    pods are still stopping comes last, since its new pods would have to wait for their names.
+    Those that run come first: the whole ones, and of these those that hold a shard, and then those that serve. Of the
+    others, one whose last pods are still stopping comes last, since its new pods must wait for their names.
     """
 
     def rank(replica: LiveReplica) -> tuple[object, ...]:
@@ -21,7 +21,8 @@ def by_worth(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
         staying = [pod for pod in own if not pod.terminating]
         is_whole = sum(pod.running for pod in staying) == group.hosts
         is_placed = any(pod.scheduled for pod in staying)
-        return 0, not is_whole, not any(pod.ready for pod in staying), not is_placed, index_of(replica.name)
+        has_shard, ready = any(pod.deletion_cost for pod in staying), sum(pod.ready for pod in staying)
+        return 0, not is_whole, not has_shard, -ready, not is_placed, index_of(replica.name)
 
     return sorted(group.members, key=rank)
 

@@ -1,6 +1,7 @@
 """Reading multi-host groups and queues from Kubernetes."""
 
 import copy
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -110,6 +111,8 @@ def test_the_replica_that_serves_is_kept_and_one_whose_names_are_free_is_started
     cluster = Cluster()
     pods = [cluster.pod(replica, host, ready=bool(replica and not host)) for replica in (0, 1) for host in (0, 1)]
     assert [item.name for item in by_worth(cluster.run(2, 2), pods)] == [SECOND, FIRST]
+    with_shards = [replace(pod, ready=True, deletion_cost="1" * (pod.replica == SECOND)) for pod in pods]
+    assert [item.name for item in by_worth(cluster.run(2, 2), with_shards)] == [SECOND, FIRST]
     assert [item.name for item in by_worth(cluster.run(2, 2), [])] == [FIRST, SECOND]
     assert [item.name for item in by_worth(cluster.run(0, 0), pods[:2])] == [SECOND, FIRST]
 

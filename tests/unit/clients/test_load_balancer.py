@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from rayservice.clients.ray import load_balancer
-from rayservice.model.spec import Check
+from rayservice.model.rollout import Check
 from rayservice.state.errors import PodUnreachable
 from rayservice.state.observations import Answer
 from tests.unit.local_server import serving

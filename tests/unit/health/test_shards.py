@@ -96,6 +96,7 @@ def test_every_bundle_counts_in_the_config():
 def test_only_running_replicas_on_several_pods_have_a_span():
     assert pods_per_replica(cluster(["ab", "cc"], "abc", starting=["cde"])) == {"gpu": 2}
     assert pods_per_replica(cluster(["aa"], "a")) == {}
+    assert pods_per_replica(cluster(["abcd"] * 4, "abcd")) == {}
 
 
 @pytest.mark.parametrize("surge", ["4", "5", "10%", "25%", "60%"])

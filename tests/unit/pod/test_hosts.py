@@ -135,9 +135,15 @@ def test_a_ticket_starts_ray_once(tmp_path):
 def test_a_stopping_host_waits_only_for_a_successor_that_has_a_node(deployment, is_lacking):
     now = 0
     room = Room(lambda: deployment and {"app": Application("RUNNING", {"model": deployment})}, lambda: now)
+    now = 100  # A successor may still be importing its libraries.
     assert not room.is_lacking()
-    now = 10
+    now = 120
     assert room.is_lacking() == is_lacking
+
+
+def test_a_host_that_cannot_ask_the_dashboard_for_want_of_a_token_waits(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    assert not Room(clock=iter([0, 1000, 1000]).__next__).is_lacking()
 
 
 class Group:

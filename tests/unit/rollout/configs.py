@@ -42,6 +42,7 @@ class Config:
     standby: "Config | None" = None
     url: str | None = None
     history: int = 5
+    pull_ahead: bool = True
     failsafe: bool = False
     canary: tuple = ()
     analysis: bool = False
@@ -108,6 +109,7 @@ def _raw(config):
             "stopTimeout": config.stop_timeout,
             "keepFailed": config.keep_failed,
             "history": config.history,
+            "pullAhead": config.pull_ahead,
             "failsafe": config.failsafe,
             "canary": [{"weight": weight, "for": 3} for weight in config.canary],
             "analysis": {"latency": {"max": 1}, "queries": queries} if config.analysis else None,

@@ -123,3 +123,13 @@ def test_the_pods_pull_as_the_group_would_and_are_nothing_else_of_it():
 def test_whose_nodes_a_group_gets_and_whether_they_must_pull(new, inherits, pulls):
     group, old = group_of(**new), [group_of()]
     assert (bool(_predecessors(group, old)), _must_pull(group, old)) == (inherits, pulls)
+
+
+@strategies
+def test_it_can_be_turned_off(old):
+    assert "create puller" not in deployed(old).up(old.but(build=2, pull_ahead=False)).process.writes
+
+
+def test_an_idle_group_whose_image_stays_starts_no_node():
+    old = Config(strategy="recreate", workers=0, max_workers=2)
+    assert "create puller" not in deployed(old).up(old.but(price=2)).process.writes

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.model.spec import Recovery
+from rayservice.model.rollout import Recovery
 from rayservice.planner.recovery import next_allowed, overdue_for_recovery
 from rayservice.state.observations import Container, Pod, Report
 from rayservice.state.record import Record, Recoveries

@@ -17,7 +17,7 @@ from rayservice.clients.kube.tunnel import Tunnel, TunnelTransport
 from rayservice.health.evidence import MAX_BYTES, LogEvent
 from rayservice.model.fields import Document
 from rayservice.model.ports import DASHBOARD_PORT_NAME, SERVE_PORT_NAME
-from rayservice.model.spec import Check
+from rayservice.model.rollout import Check
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, ConfigRejected, ForwardFailed, PodTimeout, PodUnreachable, StaleTerm

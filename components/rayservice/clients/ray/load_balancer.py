@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 
 import httpx
 
-from rayservice.model.spec import Check
+from rayservice.model.rollout import Check
 from rayservice.pod import protocol
 from rayservice.state.errors import PodUnreachable
 from rayservice.state.observations import Answer

@@ -14,10 +14,14 @@ from .. import protocol
 from . import dashboard
 from .dashboard import Application
 
-_GRACE = 10
+_GRACE = 120
+"""Serve names a successor's node only once it has imported its code, so until then it looks like one with no room."""
 
 
 def _ask_head() -> dict[str, Application] | None:
+    """Without token auth the dashboard listens on loopback only. Nothing is known then, and the host waits."""
+    if not dashboard.auth_headers():
+        return {}
     return dashboard.applications(os.environ[protocol.HEAD_VARIABLE].rpartition(":")[0])
 
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from rayservice.health.findings import Finding
-from rayservice.model.spec import Check
+from rayservice.model.rollout import Check
 from rayservice.model.units import format_duration
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run

@@ -35,7 +35,7 @@ def pull_workers_images(run: Run, plan: Plan) -> None:
 
 def _pull(run: Run, plan: Plan, with_head: bool) -> None:
     """A run that is interrupted leaves the pulls going, for the next one."""
-    pullers = _create(run, plan, with_head)
+    pullers = _create(run, plan, with_head) if plan.settings.pull_ahead else []
     try:
         _wait(run, plan, pullers)
     except ReleaseFailed:
@@ -82,7 +82,7 @@ def _predecessors(group: LiveGroup, old: Sequence[LiveGroup]) -> list[LiveGroup]
 
 
 def _must_pull(group: LiveGroup, old: Sequence[LiveGroup]) -> bool:
-    held = [{image["image"] for image in images_of(item)} for item in _predecessors(group, old) if item.replicas]
+    held = [{image["image"] for image in images_of(item)} for item in _predecessors(group, old)]
     return any(
         image.get("imagePullPolicy") == "Always" or not held or any(image["image"] not in images for images in held)
         for image in images_of(group)

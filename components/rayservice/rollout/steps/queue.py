@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rayservice.health.findings import Finding
-from rayservice.model.spec import Rollout
+from rayservice.model.rollout import Rollout
 from rayservice.model.units import format_duration
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run

@@ -8,7 +8,7 @@ from rayservice.health.findings import Finding
 from rayservice.model import serve
 from rayservice.model.fields import Document
 from rayservice.model.groups import HEAD_GROUP
-from rayservice.model.spec import Check
+from rayservice.model.rollout import Check
 from rayservice.model.units import format_duration
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import POLL, QUICK_POLL, Run
