@@ -9,6 +9,7 @@ from rayservice.state import names
 
 from . import library
 from .puller import neutral_labels
+from .security import unprivileged
 
 FOLDER = "/opt/rayservice/failsafe"
 BUNDLE, SETTINGS = "code.zip", "settings.json"
@@ -57,10 +58,8 @@ def deployment(name: str, service: str, head: Document, owner: Document) -> Docu
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             **{key: user[key] for key in _USER if key in user},
-            "allowPrivilegeEscalation": False,
+            **unprivileged(),
             "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
     nodes = given.get("affinity", {}).get("nodeAffinity")

@@ -7,17 +7,14 @@ from rayservice.state import names
 from rayservice.state.identity import digest
 from rayservice.state.observations import LiveGroup, LiveObject
 
+from .security import unprivileged
+
 _AMOUNTS = {"cpu": "10m", "memory": "32Mi"}
 # A container that cannot start so, as root or for want of `sleep`, has still had its image pulled.
 _IDLE = {
     "command": ["sleep", "86400"],
     "resources": {"requests": _AMOUNTS, "limits": _AMOUNTS},
-    "securityContext": {
-        "runAsNonRoot": True,
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    },
+    "securityContext": {"runAsNonRoot": True, **unprivileged()},
 }
 # With these labels, the rollout, a Service, a mesh or a queue would take the pod for one of Ray's.
 _NOT_COPIED = (

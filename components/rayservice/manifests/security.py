@@ -7,6 +7,15 @@ from rayservice.model.resolved import ResolvedSpec
 _ALLOWED_CAPABILITIES = {"NET_BIND_SERVICE"}
 
 
+def unprivileged() -> Document:
+    """Returns a container's `securityContext`, but for the user that it runs as."""
+    return {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+
+
 def restrictions(service: ResolvedSpec, written: Document) -> Document:
     """The keys to lay under the container named `ray`, given the pod template as far as the user has written it.
 
@@ -16,12 +25,7 @@ def restrictions(service: ResolvedSpec, written: Document) -> Document:
     asked = {**of_pod, **(ray_container(written).get("securityContext") or {})}
     if service.spec.pod_security != "restricted" or _is_privileged(asked):
         return {}
-    context = {
-        "runAsNonRoot": True,
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
+    context = {"runAsNonRoot": True, **unprivileged()}
     return {"securityContext": {key: value for key, value in context.items() if key not in of_pod}}
 
 

@@ -91,10 +91,12 @@ def account_of_takeover(attempt: Attempt | None, service: str, namespace: str) -
 def _has_update(record: Record, live: Live, plan: Plan) -> bool:
     if record.update or record.stable != (None if plan.suspend else plan.generation):
         return True
-    if plan.suspend or not plan.standby:
-        return not plan.suspend and any(drift.of_stable(record, live, plan))
-    is_kept = record.standby == plan.standby.generation and not any(drift.of_generation(record, live, plan.standby))
-    return not is_kept or any(drift.of_stable(record, live, plan))
+    if plan.suspend:
+        return False
+    standby = plan.standby
+    if standby and (record.standby != standby.generation or any(drift.of_generation(record, live, standby))):
+        return True
+    return any(drift.of_stable(record, live, plan))
 
 
 def _wait_until_started(run: Run, plan: Plan, launcher: Launcher, name: str) -> None:
