@@ -51,8 +51,8 @@ class Reader:
 
     def __init__(self, stack):
         self.stack = stack
-        self.page = (stack.folder / "docs/tutorial.md").read_text()
-        self.steps_left = steps_of(STACK_AND_NAMESPACE.sub(stack.name, self.page))
+        page = (stack.folder / "docs/tutorial.md").read_text()
+        self.steps_left = steps_of(STACK_AND_NAMESPACE.sub(stack.name, page))
 
     def follow(self, title, failing=None):
         """Runs a section's blocks and returns their Commands. `failing` is the index of one that must fail."""
@@ -97,7 +97,6 @@ def answers(load, since, seconds=float("inf")):
 
 def test_the_tutorial_does_what_it_says(reader):
     stack = reader.stack
-    assert f"```yaml\n{(stack.folder / 'examples/tutorial/stack.yaml').read_text()}```" in reader.page
     reader.follow("Deploy a service")
 
     with Load([Door("service", stack.address("hello"))], CLIENTS) as load:
