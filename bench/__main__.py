@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
-from . import hop, memory, noop, poll, preview, swap, throughput, update
+from . import hop, memory, middleware, noop, poll, preview, relay, state, swap, update
 from .table import HEADER, Row
 from .workbench import Workbench
 
@@ -13,10 +13,12 @@ from .workbench import Workbench
 PARTS: dict[str, Callable[[Workbench], Iterator[Row]]] = {
     "poll": poll.measure,
     "preview": preview.measure,
+    "state": state.measure,
+    "middleware": middleware.measure,
+    "hop": hop.measure,
     "update": update.measure,
     "noop": noop.measure,
-    "throughput": throughput.measure,
-    "hop": hop.measure,
+    "relay": relay.measure,
     "memory": memory.measure,
     "swap": swap.measure,
 }
@@ -25,7 +27,7 @@ PARTS: dict[str, Callable[[Workbench], Iterator[Row]]] = {
 def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", metavar="PART", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--rounds", type=int, default=3, help="how often each side is measured (default: 3)")
+    parser.add_argument("--rounds", type=int, default=5, help="how often each side is measured (default: 5)")
     parser.add_argument("--workers", type=int, default=1, help="worker pods of each generation (default: 1)")
     parser.add_argument("--trace", action="store_true", help="show each line of Pulumi's with the time that it came")
     options = parser.parse_args(arguments)

@@ -7,20 +7,20 @@ from contextlib import closing
 from statistics import median
 
 from rayservice.pod import protocol
-from tests.stack.harness import Stack, pod_address
+from tests.stack.harness import pod_address
 
+from . import cpu
 from .table import Row, verdict
 from .workbench import Workbench, by_turns, empty_stack
 
 _ROUTED = {"x-canary": "1"}
 _PER_ROUND = 500
-_TICKS = 100
 
 # The proxy's CPU time is too noisy to show a difference of 1%. So the code that splitting adds to each request is timed
 # by itself, in the same pod, with the order that is in force and a request that it does not pick.
 _TIME_THE_CHOICE = f"""
 import sys, time, timeit
-sys.path.insert(0, {protocol.LIBRARY_FOLDER!r})
+sys.path.insert(0, {protocol.LIBRARY_PATH!r})
 from {protocol.PACKAGE}.files import PodFiles
 from {protocol.PACKAGE}.proxy.mark import take_mark
 from {protocol.PACKAGE}.proxy.splitting import Splits
@@ -37,7 +37,6 @@ def choose():
     traffic.count_latency(request)
 print(timeit.timeit(choose, timer=time.process_time, number=100_000) / 100_000)
 """
-_PROXY_TICKS = 'for p in /proc/[0-9]*; do grep -qa "^ray::Proxy[A]ctor" $p/cmdline && cut -d")" -f2 $p/stat; done; true'
 
 
 def measure(bench: Workbench) -> Iterator[Row]:
@@ -52,10 +51,10 @@ def measure(bench: Workbench) -> Iterator[Row]:
                 if (generation in _ask(connection, is_routed)) and is_routed:
                     raise RuntimeError("the header route was not followed")
                 seconds[is_routed].append(time.perf_counter() - began)
-            before = _proxy_seconds(stack, pod)
+            before = cpu.of_proxy(stack, pod)
             for _ in range(count):
                 _ask(connection, is_routed=False)
-            per_request = (_proxy_seconds(stack, pod) - before) / count
+            per_request = (cpu.of_proxy(stack, pod) - before) / count
         added = float(stack.kubectl("exec", pod, "--", "python", "-c", _TIME_THE_CHOICE))
     forwarded, direct = (1000 * median(seconds[is_routed]) for is_routed in (True, False))
     yield Row(
@@ -77,9 +76,3 @@ def _ask(connection: http.client.HTTPConnection, is_routed: bool) -> str:
     if response.status != 200:
         raise RuntimeError(f"a request got HTTP {response.status}")
     return answer
-
-
-def _proxy_seconds(stack: Stack, pod: str) -> float:
-    """Returns the proxy's user and system time, from /proc/PID/stat."""
-    fields = stack.kubectl("exec", pod, "--", "sh", "-c", _PROXY_TICKS).split()
-    return (int(fields[11]) + int(fields[12])) / _TICKS

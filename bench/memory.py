@@ -17,7 +17,7 @@ def kilobytes(process, key):
     return int(re.search(key + r":\\s*(\\d+)", pathlib.Path("/proc", process, "status").read_text()).group(1))
 
 assert "{protocol.PACKAGE}.agent" in pathlib.Path("/proc/1/cmdline").read_text()
-sys.path.insert(0, "{protocol.LIBRARY_FOLDER}")
+sys.path.insert(0, "{protocol.LIBRARY_PATH}")
 before = kilobytes("self", "VmRSS")
 import {protocol.PACKAGE}.proxy.middleware
 print(kilobytes("1", "VmHWM"), kilobytes("self", "VmRSS") - before)

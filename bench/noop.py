@@ -1,11 +1,12 @@
-"""A `pulumi up` with nothing to do, against that of a program that only declares the same objects."""
+"""A `pulumi up` with nothing to do, against that of a program that only declares Kubernetes objects."""
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 
-from tests.stack.harness import Command
+from tests.stack.harness import Command, Stack
 
-from .baseline import render
+from . import stock
 from .table import Row, compared
 from .workbench import Workbench, by_turns, empty_stack
 
@@ -19,28 +20,30 @@ for item in json.loads(pathlib.Path("objects.json").read_text()):
     declare = getattr(getattr(getattr(pulumi_kubernetes, group.partition(".")[0] or "core"), version), kind)
     declare(item["metadata"]["name"], **item)
 """
-_ARGUMENTS = {
-    "binaryData": "binary_data",
-    "roleRef": "role_ref",
-    "automountServiceAccountToken": "automount_service_account_token",
-}
 
 
 def measure(bench: Workbench) -> Iterator[Row]:
     shop = bench.shop
-    with empty_stack() as plain:
-        rendered = render(plain, bench.config("v0"))
-        objects = [
-            {_ARGUMENTS.get(key, key): value for key, value in item.items()}
-            for item in (*rendered.shared, *rendered.objects)
-        ]
-        (plain.folder / "objects.json").write_text(json.dumps(objects))
-        (plain.folder / "__main__.py").write_text(_PLAIN_PROGRAM)
-        plain.up()
+    with plain_program(bench) as plain:
         seconds: dict[str, list[float]] = {shop.name: [], plain.name: []}
         for stack in by_turns((shop, plain), bench.rounds):
             seconds[stack.name].append(seconds_of_noop(bench.up(stack)))
     yield compared("No-op `pulumi up`, against a plain program", "s", seconds[shop.name], seconds[plain.name], 1.5)
+
+
+@contextmanager
+def plain_program(bench: Workbench) -> Iterator[Stack]:
+    """A deployed `pulumi_kubernetes` program that declares the baseline's objects, with no pods."""
+    with empty_stack() as plain:
+        objects = stock.objects(plain, "plain", bench.config("v0"))
+        for item in objects:
+            item["metadata"] |= {"namespace": plain.namespace, "annotations": {"pulumi.com/skipAwait": "true"}}
+            if item["kind"] == "Deployment":
+                item["spec"]["replicas"] = 0
+        (plain.folder / "objects.json").write_text(json.dumps(objects))
+        (plain.folder / "__main__.py").write_text(_PLAIN_PROGRAM)
+        plain.up()
+        yield plain
 
 
 def seconds_of_noop(up: Command) -> float:

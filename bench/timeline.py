@@ -12,6 +12,8 @@ from typing import Self
 from rayservice.model.fields import Document
 from rayservice.state import names
 
+from . import cpu
+
 _TIMEOUT = 120
 
 
@@ -21,10 +23,14 @@ class Moments:
 
     created: dict[str, float] = field(default_factory=dict)
     ready: dict[str, float] = field(default_factory=dict)
-    stopping: dict[str, float] = field(default_factory=dict)
     gone: dict[str, float] = field(default_factory=dict)
     selected: float = 0
     """When the serve Service last turned to it."""
+    machines_cpu: float = 0
+    pods_cpu: float = 0
+    """The CPU seconds that the machine, and this generation's pods, had used by then."""
+    uids: set[str] = field(default_factory=set)
+    head_address: str = ""
 
     @property
     def is_gone(self) -> bool:
@@ -76,14 +82,17 @@ class Timeline:
     def _note_pod(self, change: str, pod: Document, now: float) -> None:
         name, moments = pod["metadata"]["name"], self._generations[pod["metadata"]["labels"][names.GENERATION_LABEL]]
         moments.created.setdefault(name, now)
+        moments.uids.add(pod["metadata"]["uid"])
+        if pod["metadata"]["labels"].get(names.NODE_TYPE_LABEL) == "head":
+            moments.head_address = pod["status"].get("podIP", "")
         if any((item["type"], item["status"]) == ("Ready", "True") for item in pod["status"].get("conditions", ())):
             moments.ready.setdefault(name, now)
-        if "deletionTimestamp" in pod["metadata"]:
-            moments.stopping.setdefault(name, now)
         if change == "DELETED":
             moments.gone.setdefault(name, now)
 
     def _note_service(self, _change: str, service: Document, now: float) -> None:
         generation = service["spec"].get("selector", {}).get(names.GENERATION_LABEL)
         if service["metadata"]["name"].endswith("-serve-svc") and generation and generation != self._selected:
-            self._selected, self._generations[generation].selected = generation, now
+            moments, self._selected = self._generations[generation], generation
+            moments.selected, moments.machines_cpu = now, cpu.of_machine()
+            moments.pods_cpu = sum(map(cpu.of_pod, moments.uids))

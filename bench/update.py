@@ -1,29 +1,21 @@
-"""Our update against the baseline's, under the same load. While one side updates, the other's service idles."""
+"""Our update against the stock baseline's, under the same load. While one side updates, the other's service idles."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from statistics import median
 
 from rayservice.model.fields import Document
 from testbed.load import Result
 from tests.stack.harness import Stack
 
-from .baseline import empty_baseline, render
-from .table import Row, compared, losses
+from . import cpu
+from .noop import plain_program, seconds_of_noop
+from .stock import empty_stock
+from .table import Row, compared, losses, spread, verdict
 from .timeline import Timeline
 from .workbench import Workbench, by_turns
 
-# From one moment to another, and the most that the ratio may be.
-_FIGURES = {
-    "Update: start to selector moved": ("start", "selected", 1.2),
-    "Update: start to old pods gone": ("start", "gone", 1.3),
-    "Phase: start to first pod created": ("start", "created", None),
-    "Phase: to all pods Ready": ("created", "ready", None),
-    "Phase: to selector moved": ("ready", "selected", None),
-    "Phase: to old pods drained": ("selected", "stopping", None),
-    "Phase: to old pods gone": ("stopping", "gone", None),
-    "Update: start to the command's end": ("start", "end", None),
-}
+_MOST_BEFORE_THE_FIRST_POD = 1.5
 
 
 @dataclass
@@ -36,51 +28,56 @@ class _Side:
     runs: list[dict[str, float]] = field(default_factory=list)
     requests: list[Result] = field(default_factory=list)
 
-    def seconds(self, first: str, last: str) -> list[float]:
-        return [moments[last] - moments[first] for moments in self.runs]
+    def of(self, figure: str) -> list[float]:
+        return [run[figure] for run in self.runs]
 
 
 def measure(bench: Workbench) -> Iterator[Row]:
-    shop = bench.shop
-    with Timeline(shop.namespace) as timeline, empty_baseline() as baseline:
+    shop, noops = bench.shop, []
+    with Timeline(shop.namespace) as timeline, empty_stock() as stock, plain_program(bench) as plain:
 
         def with_pulumi(config: Document) -> float:
             shop.configure(config)
             return float(bench.up(shop).began)
 
-        def without(config: Document) -> float:
-            rendered, began = render(baseline.stack, config), time.time()
-            baseline.deploy(rendered)
-            return began
-
-        without(bench.config("v0"))
-        ours, theirs = (
-            _Side("ours", shop, timeline, with_pulumi),
-            _Side("baseline", baseline.stack, baseline.timeline, without),
-        )
+        stock.switch_to(bench.config("v0"))
+        ours = _Side("ours", shop, timeline, with_pulumi)
+        theirs = _Side("stock", stock.stack, stock.timeline, stock.switch_to)
         for side in by_turns((ours, theirs), bench.rounds):
+            leaving = side.stack.selected()
             with bench.under_load(side.stack, side.requests):
                 side.runs.append(_run(side, bench.config(f"v{len(side.runs) + 1}")))
-            bench.say(f"{side.name}: " + ", ".join(f"{name} {when:.1f}" for name, when in side.runs[-1].items()))
-    for figure, (first, last, at_most) in _FIGURES.items():
-        yield compared(figure, "s", ours.seconds(first, last), theirs.seconds(first, last), at_most)
-    yield losses("Update: requests lost", ours.requests, theirs.requests)
+                if side is ours:
+                    noops.append(seconds_of_noop(plain.up()))
+            if side is theirs:  # With the load off, since stock pods cannot drain.
+                stock.delete(leaving)
+            bench.say(f"{side.name}: " + ", ".join(f"{name} {value:.1f}" for name, value in side.runs[-1].items()))
+    for figure, key, unit, at_most in (
+        ("Update: start to the switch", "switch", "s", 1.1),
+        ("The same, in CPU time of the whole machine", "machine's CPU", "s", None),
+        ("Update: first pod to the switch", "from the first pod", "s", 0.85),
+        ("The same, in CPU time of the new pods", "pods' CPU", "s", None),
+    ):
+        yield compared(figure, unit, ours.of(key), theirs.of(key), at_most)
+    more = median(ours.of("first pod")) - median(noops)
+    yield Row(
+        "Update: start to the first pod, against a plain program's no-op",
+        *(spread(ours.of("first pod"), "s"), spread(noops, "s"), f"{more:+.1f} s"),
+        verdict(f"at most {_MOST_BEFORE_THE_FIRST_POD} s more", more <= _MOST_BEFORE_THE_FIRST_POD),
+    )
+    yield losses("Update: requests lost", ours.requests)
 
 
 def _run(side: _Side, config: Document) -> dict[str, float]:
-    """The moments of one update, in seconds from its start."""
-    leaving = side.stack.selected()
+    cpu_before = cpu.of_machine()
     began = side.update(config)
-    ended = time.time()
     new = side.timeline.selected_after(side.stack.selected(), began)
-    old = side.timeline.wait(leaving, lambda moments: moments.is_gone, "gone")
-    moments = {
-        "start": began,
-        "created": min(new.created.values()),
-        "ready": max(new.ready.values()),
-        "selected": new.selected,
-        "stopping": min(old.stopping.values()),
-        "gone": max(old.gone.values()),
-        "end": ended,
+    first_pod = min(new.created.values())
+    return {
+        "first pod": first_pod - began,
+        "all Ready": max(new.ready.values()) - began,
+        "switch": new.selected - began,
+        "from the first pod": new.selected - first_pod,
+        "machine's CPU": new.machines_cpu - cpu_before,
+        "pods' CPU": new.pods_cpu,
     }
-    return {name: when - began for name, when in moments.items()}

@@ -25,6 +25,7 @@ from rayservice.status.read import note_changes
 
 from . import host
 from .commit import current_commit
+from .libraries import with_libraries
 from .props import Props, generations_of
 
 OVERRIDE_VARIABLE = "RAYSERVICE_FORCE_DELETE"
@@ -50,8 +51,9 @@ def roll_out(olds: Props, news: Props) -> None:
         releases = {name: Release.model_validate(item) for name, item in json.loads(news["releases"]).items()}
         asked = (news["recovery"], news["deployed"], releases, current_commit())
         launcher = Launcher(cluster, news.get("secrets") or ())
+        objects = with_libraries(cluster, news["objects"], plan.generations)
         try:
-            converge(run, Request(plan, news["objects"], generations_of(olds), *asked), launcher)
+            converge(run, Request(plan, objects, generations_of(olds), *asked), launcher)
         finally:
             if run.record.term and not run.writer.lease.is_lost:
                 _note_changes(row, news)

@@ -35,7 +35,7 @@ class KubernetesObject(pulumi.CustomResource):
             # Unless the deployer may bind any Role, Kubernetes refuses a dry run while this one does not exist.
             props["roleRef"] = {**manifest["roleRef"], "name": UNKNOWN}
         elif opts.ignore_changes == FROZEN and not opts.import_:
-            # Our own source and the user's archive would bury a diff, and Pulumi leaves only secrets out of one.
+            # The user's archive would bury a diff, and Pulumi leaves only secrets out of one.
             props |= {key: pulumi.Output.secret(manifest[key]) for key in ("data", "binaryData") if key in manifest}
         token = f"kubernetes:{'core/v1' if api_version == 'v1' else api_version}:{kind}"
         super().__init__(token, name, {**manifest, **props}, defaults.merge(opts))

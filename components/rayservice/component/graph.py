@@ -197,7 +197,11 @@ def _render(place: Placement, generation: str, found: PlanResult, cluster: KubeC
     changing = hosts_access(place, generation, found.existing)
     if policy := network_policy(place, generation):
         changing["network"] = policy
-    return _Rendered(generation, generation_objects(place, generation, found.hash_key), added, changing)
+    objects = generation_objects(place, generation, found.hash_key)
+    if f"ConfigMap/{generation}" in found.existing:
+        # An earlier release had Pulumi create the pods' code. Left out, it would be deleted under running pods.
+        objects["agent"] = place.object("ConfigMap", generation, generation, data={})
+    return _Rendered(generation, objects, added, changing)
 
 
 async def _require_access(

@@ -1,11 +1,9 @@
 """The code that the failsafe runs: the deployer's own, with the pure-Python libraries that a Ray image may lack."""
 
-import io
-import zipfile
 from functools import cache
 from importlib import resources
 
-from rayservice.manifests.library import sources_in
+from rayservice.manifests.library import sources_in, zipped
 
 _OURS = ("clients", "failsafe", "health", "model", "pod", "rollout", "state")
 _OF_MANIFESTS = ("__init__.py", "puller.py", "security.py")
@@ -20,8 +18,4 @@ def bundle() -> bytes:
     files = {f"rayservice/{path}": text for path, text in ours.items() if path.startswith(wanted)}
     for name in _LIBRARIES:
         files |= {path: text for path, text in sources_in(resources.files(name), f"{name}/") if "/tests/" not in path}
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path, text in sorted(files.items()):
-            archive.writestr(path, text)
-    return packed.getvalue()
+    return zipped(files)

@@ -11,7 +11,6 @@ from rayservice.state import names
 
 from .environment import STORAGE_NAMESPACE_KEY, redacted, secret_values
 from .hosts import hosts_service, stateful_set
-from .library import pod_sources
 from .metadata import Placement
 from .pods import pod_template, selector
 from .routing import head_service_spec
@@ -24,7 +23,6 @@ def generation_objects(place: Placement, generation: str, hash_key: bytes) -> di
     """Returns the objects by role, which is the end of their names in Pulumi."""
     service = place.service
     objects = {
-        "agent": place.object("ConfigMap", generation, generation, data=pod_sources()),
         "secret": place.object("Secret", generation, generation, data=_secret_data(place, generation, hash_key)),
         "head-svc": place.object(
             "Service",
@@ -41,7 +39,7 @@ def generation_objects(place: Placement, generation: str, hash_key: bytes) -> di
     }
     if service.code:
         archive = {protocol.CODE_ARCHIVE: _encoded(service.code.archive)}
-        objects["code"] = place.object("ConfigMap", f"{generation}-code", generation, binaryData=archive)
+        objects["code"] = place.object("ConfigMap", names.code_name(generation), generation, binaryData=archive)
     if service.spec.fault_tolerance and (volume := service.spec.fault_tolerance.rocksdb):
         claim: Document = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": volume.size}}}
         if volume.storage_class:

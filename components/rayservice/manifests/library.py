@@ -1,14 +1,16 @@
-"""How the code in `rayservice.pod` reaches a pod: a ConfigMap, and a volume that restores its folders."""
+"""How the code in `rayservice.pod` reaches a pod: as a zip file in a ConfigMap, from which Python imports directly."""
 
-from collections.abc import Iterator
+import base64
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import resources
 from importlib.resources.abc import Traversable
 
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
-
-MOUNT_PATH = f"{protocol.LIBRARY_FOLDER}/{protocol.PACKAGE}"
+from rayservice.state import names
 
 # Ray starts its workers with bash, so every image has it; with -p it reads no startup file. If `ray` is a wrapper, this
 # takes the Python beside it or on the PATH. It holds no `$(`, which Kubernetes would try to expand.
@@ -19,20 +21,27 @@ exec "`PATH=${ray%/*}:$PATH type -P python || PATH=${ray%/*}:$PATH type -P pytho
 """
 
 
-def pod_sources() -> dict[str, str]:
-    """Returns the ConfigMap's data."""
-    return {_key(path): text for path, text in _files().items()}
+def config_map(secret: Document) -> Document:
+    """Returns the ConfigMap of the generation that has this live Secret, which owns it and lends it its labels."""
+    owner = secret["metadata"]
+    metadata = {
+        "name": names.library_name(owner["name"]),
+        "labels": owner["labels"],
+        "annotations": {names.OWNER_ANNOTATION: owner.get("annotations", {}).get(names.OWNER_ANNOTATION, "")},
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": owner["name"], "uid": owner["uid"]}],
+    }
+    archive = {protocol.LIBRARY_ARCHIVE: base64.b64encode(zipped(pod_sources())).decode()}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True, "binaryData": archive}
 
 
 def volume(generation: str) -> Document:
-    items = [{"key": _key(path), "path": path} for path in _files()]
-    return {"name": "rayservice-lib", "configMap": {"name": generation, "items": items}}
+    return {"name": "rayservice-lib", "configMap": {"name": names.library_name(generation)}}
 
 
-def command(module: str) -> list[str]:
-    """Returns the container command that calls a module's `main`."""
-    set_path = f"import sys; sys.path.insert(0, {protocol.LIBRARY_FOLDER!r})"
-    return python("-c", f"{set_path}; from {protocol.PACKAGE}.{module} import main; main()")
+def command(module: str, *flags: str) -> list[str]:
+    """Returns the container command that calls a module's `main`. The flags are Python's."""
+    set_path = f"import sys; sys.path.insert(0, {protocol.LIBRARY_PATH!r})"
+    return python(*flags, "-c", f"{set_path}; from {protocol.PACKAGE}.{module} import main; main()")
 
 
 def python(*arguments: str) -> list[str]:
@@ -40,14 +49,18 @@ def python(*arguments: str) -> list[str]:
     return ["bash", "-pc", _AS_RAY, "rayservice", *arguments]
 
 
-def _key(path: str) -> str:
-    """A key cannot hold a slash. The prefix is for `__init__.py`: Pulumi takes a leading `__` for an internal key."""
-    return f"pod/{path}".replace("/", ".")
-
-
 @cache
-def _files() -> dict[str, str]:
-    return dict(sorted(sources_in(resources.files("rayservice.pod"), "")))
+def pod_sources() -> dict[str, str]:
+    """By their paths in the zip file."""
+    return dict(sources_in(resources.files("rayservice.pod"), f"{protocol.PACKAGE}/"))
+
+
+def zipped(files: Mapping[str, str]) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, text in sorted(files.items()):
+            archive.writestr(path, text)
+    return packed.getvalue()
 
 
 def sources_in(folder: Traversable, prefix: str) -> Iterator[tuple[str, str]]:

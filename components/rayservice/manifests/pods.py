@@ -18,7 +18,7 @@ from .metadata import Placement
 from .monitoring import token_secret_name
 from .security import restrictions
 
-_BEFORE_STOP = library.python("-I", "-S", f"{library.MOUNT_PATH}/agent/before_stop.py")
+_BEFORE_STOP = library.command("agent.before_stop", "-I", "-S")
 _PROBE_HANDLERS = {"httpGet", "exec", "tcpSocket", "grpc"}
 _USERS_GROUP = 100  # Of the user in Ray's images.
 _STOP_MARGIN = 30  # The agent ends a drain by itself, at `drainTimeout`.
@@ -137,7 +137,7 @@ def _volumes(service: ResolvedSpec, generation: str, group: Group) -> dict[str, 
     secret_files = [{"key": key, "path": key} for key in (protocol.CONTROL_TOKEN, protocol.RUNTIME, protocol.REDACTED)]
     record_file = {"key": names.RECORD_KEY, "path": protocol.RECORD}
     volumes: dict[str, Document] = {
-        library.MOUNT_PATH: library.volume(generation),
+        protocol.LIBRARY_FOLDER: library.volume(generation),
         protocol.SECRET_FOLDER: {
             "name": "rayservice-secret",
             "secret": {"secretName": generation, "items": secret_files},

@@ -99,7 +99,7 @@ def _pod_template(place: Placement, generation: str) -> Document:
         "name": RAY_CONTAINER,
         "command": library.command("autoscaler.main"),
         "env": _variables(place, generation),
-        "volumeMounts": [{"name": volume["name"], "mountPath": library.MOUNT_PATH}],
+        "volumeMounts": [{"name": volume["name"], "mountPath": protocol.LIBRARY_FOLDER}],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         **restrictions(service, scaler_pod(service)),
     }

@@ -175,6 +175,8 @@ METRICS_TOKEN = "token"
 
 PACKAGE = "rayservice_pod"
 LIBRARY_FOLDER = "/opt/rayservice/lib"
+LIBRARY_ARCHIVE = "pod.zip"
+LIBRARY_PATH = f"{LIBRARY_FOLDER}/{LIBRARY_ARCHIVE}"
 SECRET_FOLDER = "/opt/rayservice/secret"
 CODE_FOLDER = "/opt/rayservice/code"
 CODE_ARCHIVE = "code.tar.gz"

@@ -1,6 +1,7 @@
 """What stands between Pulumi and the deletion of a generation's objects."""
 
 from rayservice.health.reconcile import reconcile
+from rayservice.state import names
 from rayservice.state.generation import Stage
 from rayservice.state.live import Live, is_selected
 from rayservice.state.record import Record
@@ -25,6 +26,9 @@ def finalize(run: Run, generation: str) -> None:
     retire(run, generation)
     wait_until_gone(run, generation)
     run.writer.save(run.record.without_generation(generation))
+    # Kubernetes would delete it with the Secret, but perhaps only after the next run has taken it for a leftover.
+    if library := run.cluster.find("ConfigMap", names.library_name(generation)):
+        run.writer.delete(library)
     if not live.serve_services:
         collect_garbage(run, but=generation)
     run.writer.lease.release()

@@ -115,6 +115,10 @@ def archive_name(service: str, part: str) -> str:
     return f"{record_name(service)}-{part}"
 
 
+def library_name(generation: str) -> str:
+    return f"{generation}-lib"
+
+
 def code_name(generation: str) -> str:
     return f"{generation}-code"
 

@@ -91,7 +91,6 @@ def test_names_and_types(requests):
     assert set(requests) == {
         ("rayservice:index:RayService", "shop"),
         ("kubernetes:core/v1:ConfigMap", RECORD),
-        ("kubernetes:core/v1:ConfigMap", f"shop-{ID}-agent"),
         ("kubernetes:core/v1:Secret", f"shop-{ID}-secret"),
         ("kubernetes:core/v1:Service", f"shop-{ID}-head-svc"),
         ("kubernetes:policy/v1:PodDisruptionBudget", f"shop-{ID}-budget"),

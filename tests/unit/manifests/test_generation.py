@@ -196,7 +196,7 @@ def test_the_longest_names_are_valid_and_distinct():
     ingress = {"host": "shop.example.com"}
     placed = place(name, workers={"w" * 63: {}, "head": {}}, ingress=ingress, dashboard={"ingress": {"host": "a.b"}})
     items = [*generation_objects(placed, f"{name}-0123abcd", b"key").values(), *shared_objects(placed).values()]
-    assert len({(item["kind"], item["metadata"]["name"]) for item in items}) == len(items) == 13
+    assert len({(item["kind"], item["metadata"]["name"]) for item in items}) == len(items) == 12
     for item in items:
         metadata = item["metadata"]
         assert re.fullmatch(r"[a-z]([-a-z0-9.]*[a-z0-9])?", metadata["name"])

@@ -82,7 +82,9 @@ def test_no_rule_of_the_scaler_has_an_empty_list_of_names_which_would_mean_all()
 def test_a_replica_that_is_added_mounts_what_its_generation_has_and_keeps_its_own_place():
     group = on_tpus("tpu-v4-podslice", "2x2x2")
     live = copy.deepcopy(made(group)["replica-w-0"])
-    by_name(live["spec"]["template"]["spec"]["volumes"])["rayservice-lib"]["configMap"]["items"].pop()
+    by_name(live["spec"]["template"]["spec"]["volumes"])["rayservice-lib"]["configMap"]["name"] = (
+        "of-an-earlier-release"
+    )
     added = template(group=group, existing={f"StatefulSet/{FIRST}"}, first=live)
     fresh = template(group=group)
     assert added["spec"].pop("volumes") == live["spec"]["template"]["spec"]["volumes"] != fresh["spec"].pop("volumes")

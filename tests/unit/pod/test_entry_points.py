@@ -52,13 +52,11 @@ class Container:
         self.root = root
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
-        made = objects(workers=WORKERS)
-        pod = made[role]["spec"]["template"]["spec"]
-        self.spec = pod["containers"][0]
+        self.spec = objects(workers=WORKERS)[role]["spec"]["template"]["spec"]["containers"][0]
         mount = by_name(self.spec["volumeMounts"])["rayservice-lib"]["mountPath"]
-        items = by_name(pod["volumes"])["rayservice-lib"]["configMap"]["items"]
-        self._mount(Path(self._moved(mount)), {item["path"]: made["agent"]["data"][item["key"]] for item in items})
-        self._mount(Path(self._moved(protocol.SECRET_FOLDER)), {protocol.CONTROL_TOKEN: "token"})
+        sources = {path: self._moved(text) for path, text in library.pod_sources().items()}
+        self._mount(Path(self._moved(mount)), {protocol.LIBRARY_ARCHIVE: library.zipped(sources)})
+        self._mount(Path(self._moved(protocol.SECRET_FOLDER)), {protocol.CONTROL_TOKEN: b"token"})
         Path(self._moved(protocol.RUN_FOLDER)).mkdir(parents=True)
         self._write(root / "site", STAND_INS)
         self._write(root, {"bin/ray": f"#!{python()}{RAY_START}", "status": "SigCgt:\t0000000000004000\n"})
@@ -81,9 +79,10 @@ class Container:
             (folder / path).write_text(text)
 
     def _mount(self, folder, files):
-        self._write(folder / "..timestamp", {path: self._moved(text) for path, text in files.items()})
+        (folder / "..timestamp").mkdir(parents=True)
         (folder / "..data").symlink_to("..timestamp")
-        for name in {path.partition("/")[0] for path in files}:
+        for name, content in files.items():
+            (folder / "..timestamp" / name).write_bytes(content)
             (folder / name).symlink_to(f"..data/{name}")
 
     @contextmanager
@@ -154,9 +153,10 @@ sys.path.insert(0, sys.argv[1])
 for module in pkgutil.walk_packages(sys.path[:1]):
     print(importlib.import_module(module.name).__name__.removeprefix("{protocol.PACKAGE}."))
 """
-    result = subprocess.run([python(), "-I", "-S", "-c", program, root / "opt/lib"], capture_output=True, text=True)
+    archive = root / "opt/lib" / protocol.LIBRARY_ARCHIVE
+    result = subprocess.run([python(), "-I", "-S", "-c", program, archive], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
-    assert len(result.stdout.split()) == len(objects()["agent"]["data"])
+    assert len(result.stdout.split()) == len(library.pod_sources())
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rayservice.manifests.generation import pod_sources
+from rayservice.manifests.library import pod_sources
 
 NEWER_THAN_3_8 = {"graphlib", "zoneinfo", "tomllib", "annotationlib", "compression"}
 
@@ -27,7 +27,3 @@ def test_it_uses_nothing_that_fails_only_as_it_runs_on_3_8(name):
     newer = r"\.remove(pre|suf)fix\(|functools import .*\bcache\b|resolve_name|waitstatus_to|to_thread|\} \| | \|=? \{"
     assert re.findall(newer, text) == []
     assert re.findall(r"^\w+ = (?:dict|list|set|tuple)\[.*", text, re.MULTILINE) == []
-
-
-def test_every_key_is_valid_in_a_config_map_and_not_internal_to_pulumi():
-    assert [key for key in pod_sources() if not re.fullmatch(r"[a-z][-\w.]*", key)] == []

@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 
 from rayservice.config.load import load_service
-from rayservice.manifests import generation
-from rayservice.manifests.metadata import Placement
 from rayservice.model.secrets import Secret
 from rayservice.planner.planner import make_plan_offline
 from rayservice.state.identity import identity_of, serve_digest
@@ -203,16 +201,3 @@ def test_a_referenced_object_enters_by_a_keyed_hash():
     first = hashes(config, references=content)
     assert changed(first, hashes(config, references={"secret/hf": {"token": "Yg=="}})) == {"cluster"}
     assert changed(first, hashes(config, b"another", content)) == {"cluster"}
-
-
-def test_a_change_to_our_pod_code_changes_no_hash_or_name(monkeypatch):
-    def render():
-        objects = generation.generation_objects(Placement(load(RICH), "ml", "owner"), name_of(RICH), b"key")
-        names = {role: item["metadata"]["name"] for role, item in objects.items()}
-        return objects["agent"]["data"], (hashes(RICH), names, objects["head"], objects["worker-cpu"])
-
-    code_before, before = render()
-    monkeypatch.setattr(generation, "pod_sources", lambda: {"agent.py": "a later release"})
-    code_after, after = render()
-    assert code_after != code_before
-    assert after == before

@@ -17,7 +17,7 @@ def _handles_sigterm() -> bool:
     return all(mask >> (signal.SIGTERM - 1) & 1 for mask in masks)
 
 
-if __name__ == "__main__":
+def main() -> None:
     end = time.monotonic() + _TIMEOUT
     while not _handles_sigterm() and time.monotonic() < end:
         time.sleep(_TICK)

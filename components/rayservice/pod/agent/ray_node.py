@@ -27,7 +27,7 @@ class RayNode:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard)), hard))
-        path = [str(files.code), protocol.LIBRARY_FOLDER, os.environ.get("PYTHONPATH", "")]
+        path = [str(files.code), protocol.LIBRARY_PATH, os.environ.get("PYTHONPATH", "")]
         self._environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path)), **_hooks(files)}
         login = [f"--{flag}={os.environ[name]}" for flag, name in _REDIS_FLAGS.items() if name in os.environ]
         command = ["ray", "start", *flags, *login]

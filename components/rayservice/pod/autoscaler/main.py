@@ -25,7 +25,7 @@ def main() -> None:
         keep_rebuilding(settings)
     elif any("hosts" in group for group in settings["workers"].values()):
         threading.Thread(target=keep_rebuilding, args=(settings,), daemon=True).start()
-    path = os.pathsep.join(filter(None, [protocol.LIBRARY_FOLDER, os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [protocol.LIBRARY_PATH, os.environ.get("PYTHONPATH")]))
     while True:
         _wait_for_head()
         # Ray's client is bound to one cluster for the life of its process, and a restarted head may be another.

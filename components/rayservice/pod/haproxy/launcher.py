@@ -14,7 +14,7 @@ _UNTIL_GATED = 86400  # A generation learns its `drainTimeout` as it passes the 
 
 
 def install(files: PodFiles) -> Path:
-    set_path = f"import sys; sys.path.insert(0, {protocol.LIBRARY_FOLDER!r})"
+    set_path = f"import sys; sys.path.insert(0, {protocol.LIBRARY_PATH!r})"
     replace(files.haproxy_launcher, f"#!{sys.executable}\n{set_path}; from {__name__} import main; main()\n")
     files.haproxy_launcher.chmod(0o755)
     return files.haproxy_launcher
