@@ -32,7 +32,6 @@ class Workbench:
         """The tests' probe application, with no bake."""
         workers = {"workers": {"cpu": {**configs.WORKER, "replicas": self.workers}}} if self.workers else {}
         config: Document = configs.service(release, **workers, **overrides)
-        config["rayStartParams"].pop("include-log-monitor", None)  # Each side has its own default.
         return config
 
     @cached_property

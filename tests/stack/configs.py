@@ -62,14 +62,12 @@ def application(release, name="probe", deployment=None, **args):
 
 def service(*applications, **overrides):
     """A head with no workers, unless `workers` says otherwise. A bare text stands for `application(text)`."""
-    image = os.environ["RAY_IMAGE"]
-    no_log_monitor = {} if image.endswith(":2.9.0") else {"include-log-monitor": "false"}  # 2.9 lacks the option.
     base = {
-        "image": image,
+        "image": os.environ["RAY_IMAGE"],
         "code": "probe",
         "serve": {"applications": [application(item) if isinstance(item, str) else item for item in applications]},
         "env": LIGHT,
-        "rayStartParams": {"object-store-memory": "100000000", **no_log_monitor},
+        "rayStartParams": {"object-store-memory": "100000000"},
         "head": {"cpu": "50m", "memory": "3Gi"},
         "rollout": QUICK,
     }

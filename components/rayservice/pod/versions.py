@@ -11,6 +11,8 @@ OLDEST_SUPPORTED: Version = (2, 9)
 WHY_NO_OLDER = "Serve's REST API, which deploys and watches each release, took its present form in 2.9"
 WORKER_DRAIN: Version = (2, 20)
 """`ray drain-node` has Serve move a worker's replicas, and the raylet tells the node's id."""
+OPTIONAL_LOG_MONITOR: Version = (2, 46)
+"""The first that is known to take `--include-log-monitor`."""
 TOKEN_AUTH: Version = (2, 52)
 IPV6: Version = (2, 52)
 ROCKSDB: Version = (2, 60)

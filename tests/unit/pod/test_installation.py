@@ -40,7 +40,7 @@ def pod(monkeypatch, tmp_path):
 def test_the_dashboard_is_reachable_only_if_it_asks_for_a_token(pod, version, variables, host, lacks_auth):
     ray = pod(version, **variables)
     address = variables.get(protocol.POD_IP_VARIABLE, V4)
-    assert ray.completed(["--head"]) == ["--head", f"--node-ip-address={address}", f"--dashboard-host={host}"]
+    assert ray.completed(["--head"])[:3] == ["--head", f"--node-ip-address={address}", f"--dashboard-host={host}"]
     assert (ray.refusal(), ray.report()) == (None, {"ray": version, "lacksAuth": lacks_auth})
 
 
@@ -49,9 +49,14 @@ def test_a_nightly_build_has_auth_if_it_has_the_code(pod):
 
 
 def test_the_users_addresses_stay_but_all_addresses_means_both_families_on_ipv6(pod):
-    given = ["--head", "--node-ip-address=10.1.1.1", "--dashboard-host=0.0.0.0"]
+    given = ["--head", "--node-ip-address=10.1.1.1", "--include-log-monitor=true", "--dashboard-host=0.0.0.0"]
     assert pod("2.46.0").completed(given) == given
-    assert pod("2.61.0", **{protocol.POD_IP_VARIABLE: V6}).completed(given) == [*given[:2], "--dashboard-host="]
+    assert pod("2.61.0", **{protocol.POD_IP_VARIABLE: V6}).completed(given) == [*given[:3], "--dashboard-host="]
+
+
+@pytest.mark.parametrize(("version", "is_left_out"), [("2.40.0", False), ("2.46.0", True)])
+def test_the_log_monitor_is_left_out_where_ray_has_the_flag(pod, version, is_left_out):
+    assert ("--include-log-monitor=false" in pod(version).completed([])) == is_left_out
 
 
 @pytest.mark.parametrize(

@@ -37,12 +37,15 @@ class Installation(NamedTuple):
         return None
 
     def completed(self, flags: list[str]) -> list[str]:
-        """Returns the flags of `ray start`, with the addresses that only the pod knows."""
+        """Returns the flags of `ray start`, with those that depend on the pod's address or on Ray's version."""
         # Ray would take the address of its route to the internet, which on EKS with IPv6 is a link-local IPv4 one.
         defaults = {"--node-ip-address": os.environ[protocol.POD_IP_VARIABLE]}
         if "--head" in flags:
             # With no token, anyone who reaches the dashboard can run code. A port-forward reaches loopback too.
             defaults["--dashboard-host"] = "0.0.0.0" if self.has_auth else "127.0.0.1"
+        if parse_version(self.version) >= versions.OPTIONAL_LOG_MONITOR:
+            # It only copies workers' output to drivers, and Serve has none that prints. The agent ships the logs.
+            defaults["--include-log-monitor"] = "false"
         given = {flag.partition("=")[0] for flag in flags}
         flags = [*flags, *(f"{flag}={value}" for flag, value in defaults.items() if flag not in given)]
         # No host means both families. With `::` the dashboard would refuse a port-forward, which comes over IPv4
