@@ -7,8 +7,7 @@ from pulumi_policy import EnforcementLevel
 from rayservice.cli import main
 from rayservice.component.policy_inputs import policy_inputs
 from rayservice.model.merge import overlay
-from rayservice.model.secrets import HIDDEN, Secret
-from rayservice.model.serve_secrets import hiding_secret_variables
+from rayservice.model.secrets import HIDDEN, Secret, hiding_secret_variables
 from rayservice.model.unknown import UNKNOWN
 from rayservice.policies import RULES
 from rayservice.policies.pack import settings_for

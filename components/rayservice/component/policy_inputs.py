@@ -8,8 +8,7 @@ import pulumi
 from rayservice.model.errors import KeyPath
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_specs
-from rayservice.model.secrets import HIDDEN, variable_at
-from rayservice.model.serve_secrets import hiding_secret_variables
+from rayservice.model.secrets import HIDDEN, hiding_secret_variables, variable_at
 from rayservice.model.unknown import UNKNOWN
 
 KEYS = ("spec", "standby", "image", "images")

@@ -1,6 +1,5 @@
 """`rayservice:revisions`, which pins a service to an earlier revision, and the config that a pinned service runs."""
 
-import copy
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ from pydantic.alias_generators import to_snake
 
 from rayservice.model import serve
 from rayservice.model.errors import ConfigError, KeyPath, Problem, has_errors
-from rayservice.model.fields import Document, as_text
+from rayservice.model.fields import as_text
 from rayservice.model.resolved import Code, ResolvedSpec
 from rayservice.model.secrets import redact
 from rayservice.model.spec import ServiceSpec
@@ -22,7 +21,6 @@ from .stack_file import REVISIONS
 from .validate import problems_of
 
 _FROM_TODAY = {*NOT_HASHED, "name", "namespace"}
-_BOUNDS = ("min_replicas", "max_replicas", "initial_replicas")
 
 
 def read_pins(given: Any) -> dict[str, int]:
@@ -76,7 +74,7 @@ def restored(past: ResolvedSpec, today: ResolvedSpec, place: KeyPath) -> Resolve
     """Returns what `past` ran, with today's routing, sizes and `rollout`. Raises ConfigError if they do not fit."""
     sizes = {name: group.replicas for name, group in today.spec.workers.items() if name in past.spec.workers}
     changes = {to_snake(key): getattr(today.spec, to_snake(key)) for key in _FROM_TODAY}
-    changes["serve"] = with_replicas_of(today.spec.serve, past.spec.serve)
+    changes["serve"] = serve.with_replicas_of(today.spec.serve, past.spec.serve)
     if past.spec.cache and past.spec.cache.size and today.spec.cache and today.spec.cache.size:
         changes["cache"] = today.spec.cache  # The claim cannot go back to its earlier size.
     changes["workers"] = {
@@ -97,23 +95,3 @@ def restored(past: ResolvedSpec, today: ResolvedSpec, place: KeyPath) -> Resolve
     if has_errors(problems):
         raise ConfigError(problems)
     return replace(service, warnings=tuple(problems))
-
-
-def with_replicas_of(today: Document, past: Document) -> Document:
-    """Gives a Serve config today's replica counts, for each deployment that both list and scale in the same way."""
-    config = copy.deepcopy(past)
-    for application, listed in serve.deployments(config):
-        current = serve.listed_deployment(today, application, listed["name"])
-        bounds, current_bounds = listed.get("autoscaling_config"), current.get("autoscaling_config")
-        if not current or isinstance(bounds, dict) != isinstance(current_bounds, dict):
-            continue
-        _copy(current, listed, "num_replicas")
-        if isinstance(bounds, dict) and isinstance(current_bounds, dict):
-            _copy(current_bounds, bounds, *_BOUNDS)
-    return config
-
-
-def _copy(source: Document, target: Document, *keys: str) -> None:
-    for key in keys:
-        target.pop(key, None)
-        target |= {key: source[key]} if key in source else {}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from rayservice.clients.kube.api import Api
 from rayservice.clients.kube.client import KubeClient
 from rayservice.model.fields import Document, Model
-from rayservice.model.schedulers import KUEUE
+from rayservice.model.scheduling import KUEUE
 from rayservice.state import names
 from rayservice.state.errors import Conflict, Refused
 from rayservice.state.history import EVIDENCE, INDEX

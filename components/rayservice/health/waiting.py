@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rayservice.model.schedulers import SCHEDULERS
+from rayservice.model.scheduling import SCHEDULERS
 from rayservice.state import names
 from rayservice.state.observations import Pod, Snapshot
 from rayservice.state.reasons import Reason

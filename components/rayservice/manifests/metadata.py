@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
-from rayservice.model.schedulers import SCHEDULERS
+from rayservice.model.scheduling import SCHEDULERS
 from rayservice.state import names
 
 

@@ -8,7 +8,7 @@ from rayservice.model.groups import HEAD_GROUP, RAY_CONTAINER, Group
 from rayservice.model.merge import STRATEGIC, overlay
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_pod
-from rayservice.model.schedulers import KUEUE
+from rayservice.model.scheduling import KUEUE
 from rayservice.pod import hosts, protocol, tls
 from rayservice.state import names
 

@@ -4,8 +4,7 @@ import json
 
 from rayservice.model.fields import Document
 from rayservice.model.merge import overlay
-from rayservice.model.schedulers import SCHEDULERS, YUNIKORN, filled
-from rayservice.model.scheduling import Scheduling
+from rayservice.model.scheduling import SCHEDULERS, YUNIKORN, Scheduling, filled
 from rayservice.model.units import format_quantity
 from rayservice.state import names
 from rayservice.state.resources import pod_requests

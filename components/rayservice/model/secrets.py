@@ -1,7 +1,7 @@
 """Which values of a config are secret, and keeping them out of messages."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,3 +70,12 @@ def is_sensitive(path: KeyPath) -> bool:
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Hides each secret, also where JSON or Python has escaped it, or its lines have been indented or cut."""
     return Redactor(secrets)(text)
+
+
+def hiding_secret_variables(value: Any, secrets: Collection[KeyPath], path: KeyPath = ("serve",)) -> Any:
+    """Copies a Serve config, with HIDDEN for each entry of `env_vars` that is secret or lies in secret text."""
+    if isinstance(value, dict):
+        return {key: hiding_secret_variables(item, secrets, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [hiding_secret_variables(item, secrets, (*path, index)) for index, item in enumerate(value)]
+    return HIDDEN if path[-2:-1] == ("env_vars",) and (path in secrets or ("serve",) in secrets) else value

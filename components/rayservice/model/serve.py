@@ -121,6 +121,20 @@ def at_capacity(config: Document, fraction: Fraction) -> Document:
     return config if fraction == 1 else {**config, "target_capacity": float(fraction) * (100 if own is None else own)}
 
 
+def with_replicas_of(today: Document, past: Document) -> Document:
+    """Gives a Serve config today's replica counts, for each deployment that both list and scale in the same way."""
+    config = copy.deepcopy(past)
+    for application, listed in deployments(config):
+        current = listed_deployment(today, application, listed["name"])
+        bounds, current_bounds = listed.get("autoscaling_config"), current.get("autoscaling_config")
+        if not current or isinstance(bounds, dict) != isinstance(current_bounds, dict):
+            continue
+        _copy_keys(current, listed, "num_replicas")
+        if isinstance(bounds, dict) and isinstance(current_bounds, dict):
+            _copy_keys(current_bounds, bounds, *_BOUNDS)
+    return config
+
+
 def start_options(config: Document) -> Document:
     """The part that only a new cluster can change, without spelt-out defaults. It enters the cluster hash."""
     options = {key: config.get(key) for key in START_OPTIONS}
@@ -156,3 +170,9 @@ def _without_defaults(section: Document, kind: str) -> Document:
         return value is None or value == {} or value == []
 
     return {key: value for key, value in section.items() if not is_default(key, value)}
+
+
+def _copy_keys(source: Document, target: Document, *keys: str) -> None:
+    for key in keys:
+        target.pop(key, None)
+        target |= {key: source[key]} if key in source else {}

@@ -6,7 +6,7 @@ from rayservice.health.waiting import describe_queue
 from rayservice.manifests.scheduling import queue_of
 from rayservice.model.groups import TPU
 from rayservice.model.resolved import ResolvedSpec
-from rayservice.model.schedulers import SCHEDULERS
+from rayservice.model.scheduling import SCHEDULERS
 from rayservice.model.units import format_duration
 from rayservice.state.record import Strategy
 from rayservice.state.resources import format_amount

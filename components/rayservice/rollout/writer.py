@@ -10,7 +10,7 @@ from functools import partial
 
 from rayservice.health.reconcile import reconcile
 from rayservice.model.fields import Document
-from rayservice.model.schedulers import KUEUE
+from rayservice.model.scheduling import KUEUE
 from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Conflict

@@ -13,7 +13,7 @@ from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
 from rayservice.manifests.routing import shared_objects
 from rayservice.manifests.scaler import hosts_access
-from rayservice.model.schedulers import SCHEDULERS
+from rayservice.model.scheduling import SCHEDULERS
 from rayservice.state.errors import ClusterError
 from tests.unit.clients.kubeconfigs import kubeconfig
 from tests.unit.local_server import serving

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import RAY_CONTAINER
-from rayservice.model.schedulers import SCHEDULERS
+from rayservice.model.scheduling import SCHEDULERS
 from rayservice.model.units import parse_quantity
 from rayservice.pod import hosts, protocol
 from rayservice.state import names

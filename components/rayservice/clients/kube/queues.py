@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
-from rayservice.model.schedulers import KUEUE, SCHEDULERS
+from rayservice.model.scheduling import KUEUE, SCHEDULERS
 from rayservice.pod import kueue
 from rayservice.state import names
 from rayservice.state.errors import Refused

@@ -1,7 +1,7 @@
 """The labels by which a RayService asks for a queue or a gang."""
 
 from rayservice.model.errors import KeyPath
-from rayservice.model.schedulers import KUEUE, YUNIKORN
+from rayservice.model.scheduling import KUEUE, YUNIKORN
 
 from .conversion import Conversion
 

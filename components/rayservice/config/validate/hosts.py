@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rayservice.model.errors import Problem, warning
 from rayservice.model.groups import MAX_MULTI_HOST_REPLICAS, RAY_CONTAINER, TPU, Group
 from rayservice.model.resolved import ResolvedSpec
-from rayservice.model.schedulers import SCHEDULERS, YUNIKORN
+from rayservice.model.scheduling import SCHEDULERS, YUNIKORN
 from rayservice.model.tpu import TOPOLOGY_LABEL, slice_of
 from rayservice.model.unknown import UNKNOWN
 
