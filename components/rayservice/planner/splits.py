@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from rayservice.clients.ray.client import RayClient
-from rayservice.health.splitting import why_not_split
 from rayservice.model.canary import CanaryStep
 from rayservice.model.serve import uses_tls
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
-from rayservice.state.canary import Skip, steps_of
+from rayservice.state.canary import Skip, steps_of, why_not_split
 from rayservice.state.live import Live
 from rayservice.state.plan import Plan
 from rayservice.state.record import Record, Strategy

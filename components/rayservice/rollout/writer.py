@@ -15,9 +15,9 @@ from rayservice.pod import protocol
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Conflict
 from rayservice.state.generation import Generation
+from rayservice.state.hosts import ranked_for_keeping
 from rayservice.state.observations import LiveGroup, LiveObject, Pod
 from rayservice.state.record import Record
-from rayservice.state.replicas import by_worth
 
 from . import invariants
 from .interfaces import Clock, Kube, Ray
@@ -112,7 +112,7 @@ class Writer:
                 invariants.require_step_size(self._cluster, self.lease.record, generation, name, left)
                 self._cluster.scale_replica(item, 0)
 
-            ranked = by_worth(group, self._cluster.pods({names.GENERATION_LABEL: generation}))
+            ranked = ranked_for_keeping(group, self._cluster.pods({names.GENERATION_LABEL: generation}))
             for replica in (item for item in ranked[:wanted] if item.pods != group.hosts):
                 self._change("StatefulSet", replica.name, partial(self._cluster.scale_replica, pods=group.hosts))
             for replica in (item for item in ranked[wanted:] if item.pods):

@@ -1,13 +1,14 @@
-"""Which of `rollout.canary`'s steps an update takes, and how large the new generation is for each."""
+"""Which of `rollout.canary`'s steps an update takes, why it skips them, and the new generation's size in each."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from rayservice.model import serve
 from rayservice.model.canary import CanaryStep, ratio
 from rayservice.model.fields import Document
 
+from .observations import Pod, Report
 from .plan import Plan
 from .record import Record, Strategy
 from .sizes import Size
@@ -56,6 +57,19 @@ def fraction_for(weight: str, size: Size, config: Document) -> Fraction:
     enough = (Fraction(100 * replicas - 49, 100 * count) for count, replicas in needed.items() if replicas > 1)
     fraction, unit = max([part, *enough]), size.replica_fraction
     return min(Fraction(1), unit * math.ceil(fraction / unit)) if unit else fraction
+
+
+def why_not_split(
+    record: Record, generation: str, pods: Sequence[Pod], reports: Mapping[str, Report | None], to_tls: bool | None
+) -> Skip | None:
+    """Goes by what its agents say. Their silence is no reason, since that would skip a canary over a dropped call."""
+    serving = [pod for pod in pods if pod.serving and pod.matches(record.selector(generation))]
+    answers = {report.can_split for pod in serving if (report := reports.get(pod.name))}
+    if not serving:
+        return Skip.NOT_SERVING
+    if answers and True not in answers:
+        return Skip.TOO_OLD if None in answers else Skip.NO_PROXY
+    return Skip.OTHER_SCHEME if to_tls not in (None, serving[0].serves_tls) else None
 
 
 def _replica_counts(size: Size, config: Document) -> Iterator[int]:

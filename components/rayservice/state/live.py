@@ -1,4 +1,4 @@
-"""One service's objects and pods at one moment, as the API server has them."""
+"""One service's objects, pods and HTTPRoute at one moment, as the API server has them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,6 +6,25 @@ from dataclasses import dataclass
 from . import names
 from .generation import Generation
 from .observations import LiveGroup, LiveObject, Pod
+
+
+@dataclass(frozen=True)
+class RouteCondition:
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class LiveRoute:
+    name: str
+    content: str = ""
+    """A digest that changes when the route is edited, and not with its status. Empty if the route was not found."""
+    conditions: tuple[RouteCondition, ...] = ()
+    """What Gateways say of the present spec. Their verdicts on an earlier one are left out."""
+    error: str = ""
+    """Why it could not be read."""
 
 
 @dataclass(frozen=True)

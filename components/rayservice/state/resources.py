@@ -29,8 +29,7 @@ def container_requests(container: Document) -> dict[str, Decimal]:
 def pod_request(pod: Document, resource: str) -> Decimal:
     """Returns a pod's effective request: sidecars add to it, and other init containers run one at a time first."""
     first = pod.get("initContainers", [])
-    long_running = [*pod["containers"], *(item for item in first if item.get("restartPolicy") == "Always")]
-    together = sum((container_requests(container)[resource] for container in long_running), Decimal())
+    together = sum((container_requests(container)[resource] for container in _long_running(pod)), Decimal())
     return max([together, *(container_requests(item)[resource] for item in (pod, *first))])
 
 
@@ -43,10 +42,15 @@ def pod_requests(pod: Document) -> dict[str, Decimal]:
         return Counter({name: parse_quantity(amount) for name, amount in given.items()})
 
     first = pod.get("initContainers", [])
-    long_running = [*pod["containers"], *(item for item in first if item.get("restartPolicy") == "Always")]
-    together = sum(map(of, long_running), Counter[str]())
+    together = sum(map(of, _long_running(pod)), Counter[str]())
     return {name: Decimal(amount) for name, amount in reduce(or_, map(of, (pod, *first)), together).items()}
 
 
 def format_amount(resource: str, amount: Decimal) -> str:
     return f"{float(amount / 2**30):g}Gi" if resource == "memory" else f"{float(amount):g}"
+
+
+def _long_running(pod: Document) -> list[Document]:
+    """Returns the containers and the native sidecars, which all run at the same time."""
+    sidecars = (item for item in pod.get("initContainers", []) if item.get("restartPolicy") == "Always")
+    return [*pod["containers"], *sidecars]

@@ -1,7 +1,7 @@
 """Whether the Gateway has taken the service's HTTPRoute. That does not show that requests get through."""
 
 from rayservice.model.fields import Document
-from rayservice.state.route import LiveRoute
+from rayservice.state.live import LiveRoute
 
 from .conditions import Condition
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from rayservice.health.drift import Drift
 from rayservice.model.fields import Document
 from rayservice.state.history import History
+from rayservice.state.live import LiveRoute
 from rayservice.state.observations import Snapshot
 from rayservice.state.record import Phase, Record
-from rayservice.state.route import LiveRoute
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from rayservice.clients.kube.client import KubeClient
 from rayservice.health import findings, waiting
 from rayservice.state import names
 from rayservice.state.errors import Refused
+from rayservice.state.hosts import ranked_for_keeping
 from rayservice.state.observations import RayNode, Snapshot
 from rayservice.state.reasons import Reason
-from rayservice.state.replicas import by_worth
 from tests.unit.manifests.test_hosts import FIRST, PAIR, SECOND, made
 
 GATE = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
@@ -110,11 +110,11 @@ def test_a_refusal_to_create_pods_counts_while_pods_are_missing():
 def test_the_replica_that_serves_is_kept_and_one_whose_names_are_free_is_started():
     cluster = Cluster()
     pods = [cluster.pod(replica, host, ready=bool(replica and not host)) for replica in (0, 1) for host in (0, 1)]
-    assert [item.name for item in by_worth(cluster.run(2, 2), pods)] == [SECOND, FIRST]
+    assert [item.name for item in ranked_for_keeping(cluster.run(2, 2), pods)] == [SECOND, FIRST]
     with_shards = [replace(pod, ready=True, deletion_cost="1" * (pod.replica == SECOND)) for pod in pods]
-    assert [item.name for item in by_worth(cluster.run(2, 2), with_shards)] == [SECOND, FIRST]
-    assert [item.name for item in by_worth(cluster.run(2, 2), [])] == [FIRST, SECOND]
-    assert [item.name for item in by_worth(cluster.run(0, 0), pods[:2])] == [SECOND, FIRST]
+    assert [item.name for item in ranked_for_keeping(cluster.run(2, 2), with_shards)] == [SECOND, FIRST]
+    assert [item.name for item in ranked_for_keeping(cluster.run(2, 2), [])] == [FIRST, SECOND]
+    assert [item.name for item in ranked_for_keeping(cluster.run(0, 0), pods[:2])] == [SECOND, FIRST]
 
 
 def queue_findings(cluster, *pods):

@@ -7,7 +7,7 @@ from rayservice.model.fields import Document
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Refused
 from rayservice.state.identity import digest
-from rayservice.state.route import LiveRoute, RouteCondition
+from rayservice.state.live import LiveRoute, RouteCondition
 
 from .access import require_access
 from .client import KubeClient

@@ -2,7 +2,6 @@
 
 from fractions import Fraction
 
-from rayservice.health.splitting import why_not_split
 from rayservice.model import serve
 from rayservice.model.canary import Analysis, CanaryStep, percent, ratio
 from rayservice.model.fields import Document
@@ -12,7 +11,7 @@ from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import Run
 from rayservice.rollout.runtime import read_runtime
 from rayservice.rollout.stopwatch import MAX_UNOBSERVED, look
-from rayservice.state.canary import Skip, fraction_for, steps_of
+from rayservice.state.canary import Skip, fraction_for, steps_of, why_not_split
 from rayservice.state.observations import Deployment, Serve, Snapshot
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason

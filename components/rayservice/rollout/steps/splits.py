@@ -1,12 +1,12 @@
 """Has the stable generation's proxies hand a part of their requests to a canary, or to the standby."""
 
-from rayservice.health.splitting import why_not_split
 from rayservice.model.canary import ratio
 from rayservice.model.fields import Document
 from rayservice.pod import protocol
 from rayservice.rollout.run import POLL, Run
 from rayservice.rollout.runtime import read_runtime, write_split
 from rayservice.state import names
+from rayservice.state.canary import why_not_split
 from rayservice.state.observations import Report
 from rayservice.state.plan import Plan
 

@@ -19,10 +19,10 @@ from rayservice.rollout.steps.sizes import set_pods
 from rayservice.rollout.stopwatch import look
 from rayservice.state.errors import ConfigRejected, PodUnreachable
 from rayservice.state.generation import Generation
+from rayservice.state.hosts import pods_kept_at
 from rayservice.state.observations import Pod, Serve, Snapshot
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
-from rayservice.state.replicas import left_at
 from rayservice.state.sizes import FULL, in_whole_replicas, next_fraction, part_of
 
 _STEP_BAKE = 10
@@ -145,7 +145,7 @@ class RollingUpdate:
 
     def _require_room(self, snapshot: Snapshot, pods: dict[str, int]) -> None:
         """Serve keeps one replica of each deployment at any capacity, and the last one must not lose its worker."""
-        left = {pod.ip for group, size in pods.items() for pod in left_at(snapshot, group, size)}
+        left = {pod.ip for group, size in pods.items() for pod in pods_kept_at(snapshot, group, size)}
         nodes = [node for node in snapshot.nodes or () if node.ip in left]
         if len(nodes) == len(left) and any(shortfalls((snapshot.serve or Serve()).deployments, nodes)):
             text = f"the replicas of {self._old} do not fit fewer workers. Raise rollout.maxSurge"

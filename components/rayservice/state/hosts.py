@@ -7,11 +7,12 @@ from rayservice.pod.hosts import index_of
 from .observations import LiveGroup, LiveReplica, Pod, Snapshot
 
 
-def by_worth(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
+def ranked_for_keeping(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
     """Orders the replicas so that a group of any size runs on the first ones.
 
-    Those that run come first: the whole ones, and of these those that hold a shard, and then those that serve. Of the
-    others, one whose last pods are still stopping comes last, since its new pods must wait for their names.
+    Running replicas come first. Among them it prefers those whose hosts all run, then those that hold a shard, then
+    those with more Ready pods. A replica whose last pods are still terminating comes last, since its new pods must
+    wait for their names.
     """
 
     def rank(replica: LiveReplica) -> tuple[object, ...]:
@@ -27,11 +28,11 @@ def by_worth(group: LiveGroup, pods: Sequence[Pod]) -> list[LiveReplica]:
     return sorted(group.members, key=rank)
 
 
-def left_at(snapshot: Snapshot, name: str, size: int) -> list[Pod]:
+def pods_kept_at(snapshot: Snapshot, name: str, size: int) -> list[Pod]:
     """Returns the pods that a group keeps at this size. Which of a Deployment's those are is not known, so any do."""
     pods = [pod for pod in snapshot.pods if pod.group == name]
     for group in snapshot.groups:
         if group.name == name and group.members:
-            kept = {replica.name for replica in by_worth(group, pods)[:size]}
+            kept = {replica.name for replica in ranked_for_keeping(group, pods)[:size]}
             return [pod for pod in pods if pod.replica in kept]
     return pods[:size]
