@@ -17,7 +17,7 @@ from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.pod import protocol

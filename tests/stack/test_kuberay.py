@@ -11,7 +11,7 @@ import yaml
 from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from tests.stack.configs import QUICK
 from tests.stack.harness import ROOT
 from tests.unit.config.test_kuberay import HONOURED

@@ -23,8 +23,8 @@ from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.hosts import extras
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
-from rayservice.manifests.routing import shared_objects
 from rayservice.manifests.scaler import hosts_access
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.fields import Document
 from rayservice.model.merge import overlay
 from rayservice.model.resolved import ResolvedSpec

@@ -8,7 +8,7 @@ from importlib import resources
 from rayservice.manifests.library import sources_in
 
 _OURS = ("clients", "failsafe", "health", "model", "pod", "rollout", "state")
-_OF_MANIFESTS = ("__init__.py", "puller.py", "security.py")
+_OF_MANIFESTS = ("__init__.py", "helper.py", "puller.py", "security.py")
 _LIBRARIES = ("httpcore", "httpx", "urllib3", "websocket")
 
 

@@ -8,7 +8,7 @@ from rayservice.model.groups import RAY_CONTAINER, ray_container
 from rayservice.state import names
 
 from . import library
-from .puller import neutral_labels
+from .helper import helper_deployment
 from .security import unprivileged
 
 FOLDER = "/opt/rayservice/failsafe"
@@ -69,22 +69,17 @@ def deployment(name: str, service: str, head: Document, owner: Document) -> Docu
         "containers": [container],
         "volumes": [{"name": "failsafe", "secret": {"secretName": name}}, {"name": "run", "emptyDir": {}}],
         "serviceAccountName": name,
-        "readinessGates": [{"conditionType": names.FAILSAFE_LABEL}],  # Never Ready, whatever Service selects it.
-        "enableServiceLinks": False,
         "terminationGracePeriodSeconds": 1,
     }
-    labels, selector = neutral_labels(head.get("metadata", {}).get("labels", {})), {names.FAILSAFE_LABEL: name}
-    pod = {"metadata": {"labels": {**labels, **selector, "sidecar.istio.io/inject": "false"}}, "spec": spec}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {
-            "name": name,
-            "labels": {**labels, names.FAILSAFE_LABEL: service},
-            "ownerReferences": [_reference(owner)],
-        },
-        "spec": {"replicas": 0, "selector": {"matchLabels": selector}, "template": pod},
-    }
+    return helper_deployment(
+        name,
+        spec,
+        replicas=0,
+        selector={names.FAILSAFE_LABEL: name},
+        labels={names.FAILSAFE_LABEL: service},
+        ray_labels=head.get("metadata", {}).get("labels", {}),
+        owner=_reference(owner),
+    )
 
 
 def dependents(

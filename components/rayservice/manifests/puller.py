@@ -1,12 +1,13 @@
 """A Deployment whose pods only make their nodes pull a group's images. A DaemonSet would need a wider Role."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from rayservice.model.fields import Document
 from rayservice.state import names
 from rayservice.state.identity import digest
 from rayservice.state.observations import LiveGroup, LiveObject
 
+from .helper import helper_deployment
 from .security import unprivileged
 
 _AMOUNTS = {"cpu": "10m", "memory": "32Mi"}
@@ -16,11 +17,6 @@ _IDLE = {
     "resources": {"requests": _AMOUNTS, "limits": _AMOUNTS},
     "securityContext": {"runAsNonRoot": True, **unprivileged()},
 }
-# With these labels, the rollout, a Service, a mesh or a queue would take the pod for one of Ray's.
-_NOT_COPIED = (
-    *("ray.io/", "pulumi-rayservice/", "app.kubernetes.io/", "istio.io/"),
-    *("kueue.x-k8s.io/", "scheduling.x-k8s.io/", "kai.scheduler/", "volcano.sh/", "applicationId", "queue"),
-)
 
 
 def puller(group: LiveGroup, nodes: Collection[str], secret: LiveObject) -> Document:
@@ -30,16 +26,13 @@ def puller(group: LiveGroup, nodes: Collection[str], secret: LiveObject) -> Docu
     """
     name = names.puller_name(group.generation, group.name)
     selector = {names.PULLER_LABEL: digest(name)}
-    labels = neutral_labels(group.labels)
     # Clusters give these to a pod that asks for a GPU, which this one does not.
     of_devices = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in group.requests if "/" in key]
     spec = {
         **group.pulling,
         "containers": [{"name": f"image-{index}", **item, **_IDLE} for index, item in enumerate(images_of(group))],
         "tolerations": [*group.pulling.get("tolerations", ()), *of_devices],
-        "readinessGates": [{"conditionType": names.PULLER_LABEL}],  # Never Ready, whatever Service selects it.
         "automountServiceAccountToken": False,
-        "enableServiceLinks": False,
         "terminationGracePeriodSeconds": 0,
     }
     if nodes:
@@ -49,22 +42,15 @@ def puller(group: LiveGroup, nodes: Collection[str], secret: LiveObject) -> Docu
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}},
             "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]},
         }
-    pod = {"metadata": {"labels": {**labels, **selector, "sidecar.istio.io/inject": "false"}}, "spec": spec}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {
-            "name": name,
-            "labels": {**labels, names.SERVICE_LABEL: secret.service, names.GENERATION_LABEL: group.generation},
-            "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": secret.name, "uid": secret.uid}],
-        },
-        "spec": {"replicas": max(1, len(nodes)), "selector": {"matchLabels": selector}, "template": pod},
-    }
-
-
-def neutral_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    """Returns those of a Ray pod's labels that another pod can carry too, as an admission rule may ask."""
-    return {key: value for key, value in labels.items() if not key.startswith(_NOT_COPIED)}
+    return helper_deployment(
+        name,
+        spec,
+        replicas=max(1, len(nodes)),
+        selector=selector,
+        labels={names.SERVICE_LABEL: secret.service, names.GENERATION_LABEL: group.generation},
+        ray_labels=group.labels,
+        owner={"apiVersion": "v1", "kind": "Secret", "name": secret.name, "uid": secret.uid},
+    )
 
 
 def images_of(group: LiveGroup) -> list[Document]:

@@ -1,51 +1,17 @@
-"""The shared objects, which outlive generations: Services, Ingresses, the route, the record, monitoring, the cache."""
+"""How requests reach the pods: the Services' specs, the Ingresses, the Gateway API HTTPRoute, and the service's URL."""
 
 from rayservice.model.fields import Document
 from rayservice.model.ingress import first_host, has_certificate, hosts_of, paths_of, tls_of
 from rayservice.model.merge import overlay
-from rayservice.model.ports import DASHBOARD_PORT_NAME, GRPC_PORT_NAME, SERVE_PORT_NAME
+from rayservice.model.ports import GRPC_PORT_NAME, SERVE_PORT_NAME
 from rayservice.model.resolved import ResolvedSpec
+from rayservice.model.route import MIN_DEFAULT_TIMEOUT, gateway_duration, split_gateway
 from rayservice.model.serve import grpc_port, uses_tls
-from rayservice.model.spec import Ingress
+from rayservice.model.spec import Ingress, Route
 from rayservice.state import names
 
 from . import ray_start
-from .cache import cache_objects
 from .metadata import Placement
-from .monitoring import monitoring_objects
-from .route import http_route
-
-
-def shared_objects(place: Placement) -> dict[str, Document]:
-    """Returns the objects by role, which is the end of their names in Pulumi. The Services start with no pods."""
-    service, spec = place.service, place.service.spec
-    head_name = names.head_service_name(service.name)
-    objects = {
-        "record": place.object("ConfigMap", names.record_name(service.name)),
-        "serve-svc": place.object(
-            "Service",
-            service.serve_service_name,
-            labels={**spec.service.labels, names.ROLE_LABEL: "serve"},
-            annotations=spec.service.annotations,
-            spec=_serve_service_spec(service),
-        ),
-        "head-svc": place.object("Service", head_name, spec=head_service_spec(service, names.idle_selector(head_name))),
-    }
-    if service.standby:
-        listed = _serve_service_spec(service.standby)["ports"]
-        ports = [{key: value for key, value in port.items() if key != "nodePort"} for port in listed]
-        standby_name = names.standby_service_name(service.name)
-        standby = {"selector": names.idle_selector(standby_name), "ports": ports}
-        objects["standby-svc"] = place.object("Service", standby_name, spec=standby)
-    if spec.ingress:
-        backend = (service.serve_service_name, SERVE_PORT_NAME)
-        objects["ingress"] = _ingress(place, service.name, spec.ingress, *backend)
-    if spec.route:
-        objects["route"] = http_route(place, spec.route)
-    if spec.dashboard.ingress:
-        backend = (head_name, DASHBOARD_PORT_NAME)
-        objects["dashboard"] = _ingress(place, f"{service.name}.dashboard", spec.dashboard.ingress, *backend)
-    return objects | monitoring_objects(place) | cache_objects(place)
 
 
 def head_service_spec(service: ResolvedSpec, selector: dict[str, str]) -> Document:
@@ -59,6 +25,25 @@ def head_service_spec(service: ResolvedSpec, selector: dict[str, str]) -> Docume
     }
 
 
+def http_route(place: Placement, given: Route) -> Document:
+    """Spells out what the API server would fill in. Its lists are atomic, so a default would read as an edit."""
+    service = place.service
+    namespace, name = split_gateway(given.gateway)
+    parent = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": name}
+    parent |= {key: value for key, value in (("namespace", namespace), ("sectionName", given.listener)) if value}
+    backend = {"group": "", "kind": "Service", "name": service.serve_service_name, "port": service.port, "weight": 1}
+    rule: Document = {
+        "matches": [{"path": {"type": "PathPrefix", "value": path}} for path in paths_of(given)],
+        "backendRefs": [backend],
+    }
+    default_timeout = max(service.spec.rollout.drain_timeout, MIN_DEFAULT_TIMEOUT)
+    if given.timeout != "gateway":
+        rule["timeouts"] = {"request": gateway_duration(default_timeout if given.timeout is None else given.timeout)}
+    hosts = [host for host in hosts_of(given) if host]
+    spec = {"parentRefs": [parent], **({"hostnames": hosts} if hosts else {}), "rules": [rule]}
+    return place.object("HTTPRoute", service.name, labels=given.labels, annotations=given.annotations, spec=spec)
+
+
 def url_of(place: Placement) -> str:
     """The Ingress comes first, so that adding a route beside it moves no client."""
     service, ingress, route = place.service, place.service.spec.ingress, place.service.spec.route
@@ -70,7 +55,7 @@ def url_of(place: Placement) -> str:
     return f"{scheme}://{service.serve_service_name}.{place.namespace}.svc.cluster.local:{service.port}"
 
 
-def _serve_service_spec(service: ResolvedSpec) -> Document:
+def serve_service_spec(service: ResolvedSpec) -> Document:
     """Target ports go by name, so that two generations may listen on different numbers."""
     given = service.spec.service
     ports = [{"name": SERVE_PORT_NAME, "port": given.port, "targetPort": SERVE_PORT_NAME}]
@@ -87,7 +72,7 @@ def _serve_service_spec(service: ResolvedSpec) -> Document:
     return {**spec, "selector": names.idle_selector(service.serve_service_name)}
 
 
-def _ingress(place: Placement, name: str, given: Ingress, service_name: str, port_name: str) -> Document:
+def ingress_object(place: Placement, name: str, given: Ingress, service_name: str, port_name: str) -> Document:
     backend = {"service": {"name": service_name, "port": {"name": port_name}}}
     paths = [{"path": path, "pathType": "Prefix", "backend": backend} for path in paths_of(given)]
     rules = [{"http": {"paths": paths}, **({"host": host} if host else {})} for host in hosts_of(given)]

@@ -10,7 +10,7 @@ from rayservice.config.revisions import resolved_config
 from rayservice.health import drift
 from rayservice.health.drift import Drift, DriftReason
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.fields import Document
 from rayservice.state.errors import Refused
 from rayservice.state.history import History

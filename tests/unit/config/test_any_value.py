@@ -7,7 +7,7 @@ import pytest
 from rayservice.config.documents import read_yaml
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import ConfigError
 from rayservice.model.secrets import Secret
 from rayservice.model.unknown import UNKNOWN

@@ -9,7 +9,7 @@ import pytest
 from rayservice.config import checkout
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.balancers import NLB_PREFIX, NLB_TARGET_TYPE
 from rayservice.planner.choice import Chooser
 from rayservice.planner.deployed import deployed_of

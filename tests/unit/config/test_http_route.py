@@ -3,7 +3,8 @@
 import pytest
 
 from rayservice.component.policy_inputs import policy_inputs
-from rayservice.manifests.routing import shared_objects, url_of
+from rayservice.manifests.routing import url_of
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.secrets import Secret
 from rayservice.policies import RULES
 from tests.unit.config.test_ingress import A, B, place

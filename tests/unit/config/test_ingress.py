@@ -4,7 +4,8 @@ import pytest
 
 from rayservice.component.policy_inputs import policy_inputs
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects, url_of
+from rayservice.manifests.routing import url_of
+from rayservice.manifests.shared import shared_objects
 from rayservice.policies import RULES
 from tests.unit.raw_configs import config, errors, load, warnings
 

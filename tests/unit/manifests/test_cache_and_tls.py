@@ -6,7 +6,7 @@ from google.protobuf.json_format import MessageToDict
 
 from rayservice.component.cache import claim_conflicts
 from rayservice.config.revisions import restored
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.cache import Cache
 from rayservice.pod import tls
 from tests.unit.component.test_children import HEAD, RECORD, register

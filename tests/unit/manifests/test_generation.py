@@ -8,7 +8,7 @@ import pytest
 from rayservice.config.load import load_service
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.fields import MAX_NAME_LENGTH
 from rayservice.model.secrets import Secret
 

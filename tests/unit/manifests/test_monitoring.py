@@ -2,7 +2,7 @@ import base64
 import json
 
 from rayservice.manifests.network import network_policy
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.secrets import Secret
 from rayservice.pod import protocol
 from tests.unit.manifests.test_generation import GENERATION, objects, place, pod

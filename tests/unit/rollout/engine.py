@@ -10,7 +10,7 @@ from rayservice.component.props import generations_of
 from rayservice.component.providers import RolloutProvider
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import RayServiceError
 from rayservice.planner.planner import make_plan
 from rayservice.planner.review import review

@@ -12,7 +12,7 @@ from rayservice.clients.ray.client import RayClient
 from rayservice.component.graph import _plan
 from rayservice.component.service import _status
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import RayServiceError
 from rayservice.planner.fingerprint import fingerprint
 from rayservice.state.errors import ClusterError, Refused

@@ -13,7 +13,7 @@ from rayservice.clients.ray.client import RayClient
 from rayservice.config.load import load_service
 from rayservice.health.drift import Drift, DriftReason
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import RayServiceError
 from rayservice.planner.deployed import DEPLOYED_KEY, HEAL_REFUSED, deployed_of, require_healing
 from rayservice.planner.planner import make_plan_offline
