@@ -20,7 +20,7 @@ from rayservice.clients.kube.api import Api
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
 from rayservice.model.errors import RayServiceError
-from rayservice.planner.deployed import HEAL_ONLY_VARIABLE
+from rayservice.planner.healing import HEAL_ONLY_VARIABLE
 from rayservice.state.identity import digest
 from rayservice.state.names import PROGRESS_TYPES, ROLLOUT_TYPE
 

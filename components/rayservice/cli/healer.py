@@ -6,8 +6,7 @@ from enum import IntEnum
 
 from rayservice.model.errors import RayServiceError
 from rayservice.model.units import format_duration
-from rayservice.planner.deployed import HEAL_REFUSED
-from rayservice.planner.fingerprint import fingerprint
+from rayservice.planner.healing import HEAL_REFUSED, fingerprint
 from rayservice.status.read import note_changes
 
 from .automation import Locked, Project, PulumiFailed, Stopped, Watched

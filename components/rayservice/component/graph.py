@@ -31,11 +31,11 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import variable_at
 from rayservice.model.serve import autoscales
 from rayservice.model.unknown import UNKNOWN
-from rayservice.planner.deployed import HEAL_ONLY_VARIABLE, Deployed, deployed_of, read_deployed, require_healing
+from rayservice.planner.deployed import Deployed, deployed_of, read_deployed, with_deployed_timings
+from rayservice.planner.healing import HEAL_ONLY_VARIABLE, require_healing
 from rayservice.planner.planner import PlanResult, make_plan, make_plan_offline
 from rayservice.planner.review import review
 from rayservice.planner.summary import summary
-from rayservice.planner.timings import with_deployed_timings
 from rayservice.state import names
 from rayservice.state.errors import ClusterError
 from rayservice.state.identity import digest

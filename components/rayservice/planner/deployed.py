@@ -1,26 +1,21 @@
 """What the last run that succeeded was asked for, so that an unattended run can be held to it. A stored format."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from rayservice.clients.kube.client import KubeClient
-from rayservice.model.errors import RayServiceError
+from rayservice.model.balancers import NLB_TARGET_TYPE, has_default_ip_targets
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.rollout import Recovery
 from rayservice.state.identity import digest
 from rayservice.state.names import DEPLOYED_KEY, NOTHING
 from rayservice.state.plan import Plan
-from rayservice.state.record import Phase, Record
 from rayservice.state.stored import Stored
 
 from .planner import PlanResult
-
-HEAL_ONLY_VARIABLE = "RAYSERVICE_HEAL_ONLY"
-"""The names of the services that a run may heal, with commas between. When it is set, none may be changed."""
-HEAL_REFUSED = "[HealRefused]"
-"""Marks a refusal in Pulumi's output, which is all that `rayservice watch` sees of the program."""
 
 
 class Deployed(Stored):
@@ -59,29 +54,26 @@ def read_deployed(cluster: KubeClient) -> Deployed:
         return Deployed()
 
 
-def require_healing(cluster: KubeClient, found: PlanResult, wanted: Deployed, watched: Collection[str]) -> None:
-    """Raises unless all that the run would do is to bring back a watched service as it was last deployed."""
-    last, record = read_deployed(cluster), cluster.record()
-    if record is None or not last.digest:
-        why = "the cluster has no record of a `pulumi up` of this service that succeeded"
-    elif last.digest != wanted.digest:
-        why = "the config, the code or a rollOn object differs from what was last deployed"
-    elif record.failsafe and record.runner and cluster.find("Deployment", record.failsafe):
-        why = "an update is under way, which its failsafe will end"
-    elif not _runs(record, found.plan):
-        why = "a later `pulumi up`, with another config, has not finished"
-    elif found.drift and cluster.service not in watched:
-        why = f"this service is not watched, and would be changed too: {found.drift[0].text}"
-    else:
-        return
-    raise RayServiceError(
-        f"{HEAL_REFUSED} This run may only heal, but {why}. Nothing was changed. Review it with `pulumi up`."
-    )
+def with_deployed_timings(
+    cluster: KubeClient, service: ResolvedSpec, found: PlanResult, shared: Mapping[str, Document]
+) -> PlanResult:
+    """Returns the plan that 063d03c would make, if that is what was last deployed, and otherwise `found`.
+
+    That keeps corrected defaults out of the plan until the config next changes, so that an upgrade runs nothing.
+    """
+    if not has_default_ip_targets(service.spec):
+        return found
+    plan = _for_instance_targets(found.plan, service)
+    if plan.standby and service.standby:
+        plan = plan.model_copy(update={"standby": _for_instance_targets(plan.standby, service.standby)})
+    earlier = replace(found, plan=plan)
+    is_deployed = deployed_of(service, earlier, shared).digest == read_deployed(cluster).digest
+    return earlier if is_deployed else found
 
 
-def _runs(record: Record, plan: Plan) -> bool:
-    if plan.suspend:
-        return record.phase in (Phase.SUSPENDING, Phase.SUSPENDED) and record.pending is None
-    entry = record.generations.get(record.active or "")
-    passed = entry and (entry.identity, entry.serve_digest, entry.sizes)
-    return passed == (plan.identity, plan.serve_digest, plan.sizes)
+def _for_instance_targets(plan: Plan, release: ResolvedSpec) -> Plan:
+    given = release.spec.service
+    annotated = given.model_copy(update={"annotations": {**given.annotations, NLB_TARGET_TYPE: "instance"}})
+    earlier = replace(release, spec=release.spec.model_copy(update={"service": annotated}))
+    settings = plan.settings.model_copy(update={"overlap": earlier.overlap, "min_drain": earlier.min_drain})
+    return plan.model_copy(update={"settings": settings})

@@ -1,32 +1,36 @@
-"""How much more of the cluster a run needs at its peak than the service has now."""
+"""How much more of the cluster, and of its queues' quota, a run needs at its peak than the service has now."""
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 
+from rayservice.health.waiting import describe_queue
 from rayservice.manifests.scheduling import queue_of
 from rayservice.model.groups import TPU
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.scaler import scaler_specs
+from rayservice.model.scheduling import SCHEDULERS
+from rayservice.model.units import format_duration
 from rayservice.rollout.steps.sizes import starting_size
 from rayservice.state.record import Strategy
-from rayservice.state.resources import by_resource, pod_request
+from rayservice.state.resources import by_resource, format_amount, pod_request
 from rayservice.state.sizes import FULL, Pods, Size, next_fraction, part_of
 
 from .planner import PlanResult
-
-RESOURCES = ("cpu", "memory", "gpu", TPU)
 
 Moment = Mapping[str | None, Pods]
 """The pods of each generation that runs at some point."""
 
 
+RESOURCE_TITLES = {"cpu": "CPU", "memory": "memory", "gpu": "GPU", TPU: "TPU"}
+
+
 def extra_at_peak(service: ResolvedSpec, found: PlanResult, strategy: Strategy) -> dict[str, Decimal]:
     """Returns the requests by resource. What autoscales is counted at today's load."""
-    return {name: peak - now for name, (now, peak) in now_and_at_peak(service, found, strategy).items()}
+    return {name: peak - now for name, (now, peak) in _now_and_at_peak(service, found, strategy).items()}
 
 
-def now_and_at_peak(
+def _now_and_at_peak(
     service: ResolvedSpec, found: PlanResult, strategy: Strategy, queue: str | None = None
 ) -> dict[str, tuple[Decimal, Decimal]]:
     """Returns the whole requests by resource. With `queue`, a QUEUE_ANNOTATION, only of the pods that go through it."""
@@ -59,7 +63,26 @@ def now_and_at_peak(
         return sum(amounts, Decimal())
 
     moments = [now, *_moments(found, now, strategy)]
-    return {name: (total(now, name), max(total(moment, name) for moment in moments)) for name in RESOURCES}
+    return {name: (total(now, name), max(total(moment, name) for moment in moments)) for name in RESOURCE_TITLES}
+
+
+def quota_lines(service: ResolvedSpec, found: PlanResult, strategy: Strategy) -> list[str]:
+    """Returns a line of the preview for each queue that a release goes through."""
+    queues = {
+        queue_of(given, group.pod())
+        for release in service.releases
+        if (given := release.spec.scheduling) and SCHEDULERS[given.scheduler].has_queues and not found.plan.suspend
+        for group in release.groups
+    }
+    lines = []
+    for queue in sorted(queues):
+        amounts = _now_and_at_peak(service, found, strategy, queue)
+        peak = _listed({name: most for name, (_, most) in amounts.items()}) or "nothing"
+        more = _listed({name: most - now for name, (now, most) in amounts.items()})
+        wait = f"; waits for it up to {format_duration(found.plan.settings.queue_timeout)}"
+        change = f"{more} more than now{wait}" if more else "no more than now"
+        lines.append(f"{peak} in {describe_queue(queue)} at the peak, which is {change}")
+    return lines
 
 
 def _moments(found: PlanResult, now: Moment, strategy: Strategy) -> Iterator[Moment]:
@@ -79,3 +102,9 @@ def _moments(found: PlanResult, now: Moment, strategy: Strategy) -> Iterator[Mom
     elif strategy == Strategy.BLUE_GREEN:
         yield {**waiting, stable: old, plan.generation: new}
     yield {plan.generation: new, **({plan.standby.generation: plan.standby.sizes} if plan.standby else {})}
+
+
+def _listed(amounts: dict[str, Decimal]) -> str:
+    return ", ".join(
+        f"{format_amount(name, amount)} {RESOURCE_TITLES[name]}" for name, amount in amounts.items() if amount
+    )

@@ -12,9 +12,10 @@ from rayservice.health.drift import Drift, DriftReason
 from rayservice.health.reconcile import reconcile
 from rayservice.model.errors import RayServiceError
 from rayservice.model.resolved import ResolvedSpec
+from rayservice.model.serve import uses_tls
 from rayservice.pod import protocol
 from rayservice.state import names
-from rayservice.state.canary import Skip
+from rayservice.state.canary import Skip, steps_of, why_not_split
 from rayservice.state.generation import Runtime
 from rayservice.state.identity import identity_of
 from rayservice.state.live import Live
@@ -24,7 +25,6 @@ from rayservice.state.record import Record, Strategy
 
 from .choice import Chooser, new_name
 from .recovery import overdue_for_recovery
-from .splits import needs_split, why_stable_cannot_split
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,11 @@ def make_plan(
 
 
 def _cannot_split(cluster: KubeClient, ray: RayClient, record: Record, live: Live, plan: Plan) -> Skip | None:
-    if not (record.stable and needs_split(record, plan)):
+    if not (record.stable and _needs_split(record, plan)):
         return None
-    return Skip.TOO_OLD if _is_of_format_1(cluster, record.stable) else why_stable_cannot_split(ray, record, live, plan)
+    return (
+        Skip.TOO_OLD if _is_of_format_1(cluster, record.stable) else _why_stable_cannot_split(ray, record, live, plan)
+    )
 
 
 def _is_of_format_1(cluster: KubeClient, generation: str) -> bool:
@@ -136,3 +138,19 @@ def _hash_key(cluster: KubeClient, record: Record, live: Live) -> bytes | None:
         if key := cluster.secret(name, names.HASH_KEY):
             return key
     return None
+
+
+def _why_stable_cannot_split(ray: RayClient, record: Record, live: Live, plan: Plan) -> Skip | None:
+    """Asks one of its agents."""
+    stable, is_update = record.stable or "", record.stable != plan.generation
+    pods = [pod for pod in live.pods if pod.generation == stable]
+    reports = ray.tell([pod for pod in pods if pod.serving][:1], protocol.REPORT)
+    return why_not_split(record, stable, pods, reports, uses_tls(plan.serve) if is_update else None)
+
+
+def _needs_split(record: Record, plan: Plan) -> bool:
+    if plan.suspend:
+        return False
+    if record.stable == plan.generation:
+        return bool(plan.standby and plan.standby.traffic)
+    return bool(steps_of(record, plan, Strategy(plan.settings.strategy)))

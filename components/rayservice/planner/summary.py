@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 
 from rayservice.config.stack_file import REVISIONS
+from rayservice.model.canary import CanaryStep
 from rayservice.model.groups import TPU
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.units import format_duration
+from rayservice.state.canary import Skip, steps_of
 from rayservice.state.generation import Stage
 from rayservice.state.plan import Plan
-from rayservice.state.record import Phase, Strategy
+from rayservice.state.record import Phase, Record, Strategy
 from rayservice.state.resources import format_amount
 
-from .peak import extra_at_peak
+from .peak import RESOURCE_TITLES, extra_at_peak, quota_lines
 from .planner import PlanResult
-from .quota import quota
 from .review import Review
-from .splits import canary_lines, traffic_lines
 
-_UNITS = {"cpu": "CPU", "memory": "memory", "gpu": "GPU", TPU: "TPU"}
 _MOVES_CLIENTS = ("service.name:", "service.port:")
 _NO_STORED_CONFIG = "other settings may change too: what runs was deployed with no history"
 
@@ -38,15 +37,15 @@ def summary(service: ResolvedSpec, found: PlanResult, review: Review, is_as_depl
         action = "reconcile" if review.drift else action
     sections = {
         "Pinned": [_pin(review)] if review.pinned else [],
-        "Standby": [*filter(None, [standby]), *traffic_lines(found.record, plan, found.cannot_split)],
-        "Canary": list(canary_lines(found.record, plan, strategy, found.cannot_split)),
+        "Standby": [*filter(None, [standby]), *_traffic_lines(found.record, plan, found.cannot_split)],
+        "Canary": list(_canary_lines(found.record, plan, strategy, found.cannot_split)),
         "Why": reasons,
         "Drift": list(review.drift),
         "Unknown": [] if is_known else ["some values are not known yet, and are taken to change"],
     }
     if strategy or standby or reasons:
         sections["Peak"] = [_peak(service, found, strategy)]
-        sections["Quota"] = quota(service, found, strategy or Strategy.IN_PLACE)
+        sections["Quota"] = quota_lines(service, found, strategy or Strategy.IN_PLACE)
         sections["Downtime"] = [_downtime(found, strategy, reasons)]
     if strategy or standby:
         sections["Waits"] = [", ".join(_waits(found, strategy))]
@@ -117,7 +116,7 @@ def _peak(service: ResolvedSpec, found: PlanResult, strategy: Strategy | None) -
     if not any(extra.values()):
         return "no extra CPU, memory or GPU"
     shown = {name: amount for name, amount in extra.items() if amount or name != TPU}
-    return ", ".join(f"+{format_amount(name, amount)} {_UNITS[name]}" for name, amount in shown.items())
+    return ", ".join(f"+{format_amount(name, amount)} {RESOURCE_TITLES[name]}" for name, amount in shown.items())
 
 
 def _downtime(found: PlanResult, strategy: Strategy | None, reasons: list[str]) -> str:
@@ -150,3 +149,34 @@ def _waits(found: PlanResult, strategy: Strategy | None) -> Iterator[str]:
 def _gate(plan: Plan) -> str:
     count = len(plan.settings.checks)
     return f"gate up to {format_duration(plan.settings.ready_timeout)} ({count or 'no'} check{'s' * (count != 1)})"
+
+
+def _canary_lines(record: Record, plan: Plan, strategy: Strategy | None, skip: Skip | None) -> Iterator[str]:
+    """Says which steps an update takes, or why it takes none and what happens instead."""
+    if not plan.settings.canary or strategy in (None, Strategy.SUSPEND):
+        return
+    if strategy == Strategy.IN_PLACE:
+        if record.generations[plan.generation].identity != plan.identity:
+            yield "skipped: a change in place has all of the traffic at once"
+        return
+    assert strategy
+    instead = f"{plan.generation} takes the traffic {'in rolling steps' if strategy == Strategy.ROLLING else 'at once'}"
+    if record.stable is None:
+        yield f"skipped: no generation serves that could forward requests, so {instead}"
+    elif not (steps := steps_of(record, plan, strategy)):
+        why = "recreate stops the old generation" if strategy == Strategy.RECREATE else "this release has served before"
+        yield f"skipped: {why}, so {instead}"
+    elif skip:
+        yield f"skipped: {record.stable} {skip}, so {instead}"
+    else:
+        yield ", then ".join(map(_step, steps))
+
+
+def _traffic_lines(record: Record, plan: Plan, skip: Skip | None) -> Iterator[str]:
+    if plan.standby and plan.standby.traffic and skip and record.stable == plan.generation:
+        fix = ". Change epoch to replace it" if skip == Skip.TOO_OLD else ""
+        yield f"gets no traffic: {record.stable} {skip}{fix}"
+
+
+def _step(step: CanaryStep) -> str:
+    return f"{step.weight} for {format_duration(step.duration)}"

@@ -12,9 +12,8 @@ from rayservice.manifests.metadata import Placement
 from rayservice.manifests.shared import shared_objects
 from rayservice.model.balancers import NLB_PREFIX, NLB_TARGET_TYPE
 from rayservice.planner.choice import Chooser
-from rayservice.planner.deployed import deployed_of
+from rayservice.planner.deployed import deployed_of, with_deployed_timings
 from rayservice.planner.planner import make_plan_offline
-from rayservice.planner.timings import with_deployed_timings
 from rayservice.state.generation import Stage
 from tests.unit.raw_configs import ROOT, config, group, identity, load, manifest, warnings
 

@@ -14,7 +14,7 @@ from rayservice.component.service import _status
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import RayServiceError
-from rayservice.planner.fingerprint import fingerprint
+from rayservice.planner.healing import fingerprint
 from rayservice.state.errors import ClusterError, Refused
 from rayservice.state.names import DEPLOYED_KEY, OWNER_ANNOTATION
 from rayservice.status.read import read_status

@@ -15,7 +15,8 @@ from rayservice.health.drift import Drift, DriftReason
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import RayServiceError
-from rayservice.planner.deployed import DEPLOYED_KEY, HEAL_REFUSED, deployed_of, require_healing
+from rayservice.planner.deployed import DEPLOYED_KEY, deployed_of
+from rayservice.planner.healing import HEAL_REFUSED, require_healing
 from rayservice.planner.planner import make_plan_offline
 from rayservice.state.names import ROLLOUT_TYPE
 from rayservice.state.observations import Report
