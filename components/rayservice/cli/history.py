@@ -20,9 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from rayservice.clients.kube.archive import Archive
     from rayservice.state.errors import ClusterError
-    from rayservice.status.listing import listing
+    from rayservice.status.history import attempts, listing
     from rayservice.status.page import page
-    from rayservice.status.past import attempts
     from rayservice.status.read import NoSuchService
 
     try:

@@ -16,9 +16,9 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import redact
 from rayservice.model.unknown import UNKNOWN
 from rayservice.state.names import COMPONENT_TYPE
+from rayservice.status.conditions import route_condition
 from rayservice.status.read import read_status
 from rayservice.status.report import unreadable
-from rayservice.status.route import route_condition
 
 from .args import RayServiceArgs
 from .graph import Graph, Rollout, register_children

@@ -1,9 +1,11 @@
-"""The conditions of a service and of its clusters. None of them is final."""
+"""The conditions of a service, of its HTTPRoute and of its clusters. None of them is final."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rayservice.health.waiting import of_queues
+from rayservice.model.fields import Document
+from rayservice.state.live import LiveRoute
 from rayservice.state.observations import Serve, Snapshot
 from rayservice.state.record import LEAVING_PHASES, Phase, Strategy
 
@@ -12,6 +14,17 @@ from .view import View
 _SUSPENSION = {
     Phase.SUSPENDING: ("SuspendInProgress", "the service is being suspended"),
     Phase.SUSPENDED: ("SuspendComplete", "the service is suspended"),
+}
+
+
+ROUTE_ACCEPTED = "RouteAccepted"
+
+_ROUTE_CONDITIONS = ("Accepted", "ResolvedRefs")
+_ROUTE_FIXES = {
+    "NotAllowedByListeners": "The listener's allowedRoutes must admit this namespace",
+    "NoMatchingListenerHostname": "Make route.hosts agree with the listener's hostname",
+    "NoMatchingParent": "Check route.gateway and route.listener",
+    "UnsupportedValue": "If the Gateway takes no timeouts, as with GKE's, set route.timeout: gateway",
 }
 
 
@@ -43,7 +56,7 @@ def of_cluster(view: View, generation: str, was_provisioned: bool) -> dict[str, 
     provisioned = Condition(False, "RayClusterPodsProvisioning", "not all of the declared nodes have joined")
     if was_provisioned or joined or (entry and entry.provisioned):
         provisioned = Condition(True, "AllPodRunningAndReadyFirstTime", "the declared nodes have joined")
-    phase = view.record.phase if generation == view.parked else None
+    phase = view.record.phase if generation == view.suspended else None
     return {
         "HeadPodReady": _head_ready(snapshot),
         "RayClusterProvisioned": provisioned,
@@ -52,6 +65,30 @@ def of_cluster(view: View, generation: str, was_provisioned: bool) -> dict[str, 
         "RayClusterSuspending": _in_phase(phase, Phase.SUSPENDING, "NotSuspending"),
         "RayClusterSuspended": _in_phase(phase, Phase.SUSPENDED, "NotSuspended"),
     }
+
+
+def of_route(route: LiveRoute) -> Condition:
+    """Tells whether the Gateway has accepted the HTTPRoute. That does not show that requests get through."""
+    subject = f"HTTPRoute {route.name}"
+    if route.error:
+        return Condition(None, "RouteUnreadable", f"{subject} cannot be read. {route.error}")
+    if not route.content:
+        return Condition(False, "RouteNotFound", f"{subject} has been deleted. Run `pulumi up --refresh`")
+    found = [item for kind in _ROUTE_CONDITIONS for item in route.conditions if item.type == kind]
+    if refusal := next((item for item in found if item.status == "False"), None):
+        parts = (
+            f"the Gateway refuses {subject}: {refusal.message or refusal.reason}",
+            _ROUTE_FIXES.get(refusal.reason),
+        )
+        return Condition(False, refusal.reason, ". ".join(part.rstrip(".") for part in parts if part))
+    if any(item.type == "Accepted" and item.status == "True" for item in found):
+        return Condition(True, "Accepted", f"the Gateway has accepted {subject}")
+    return Condition(None, "Pending", f"no Gateway has answered for {subject} yet. If that lasts, check route.gateway")
+
+
+def route_condition(status: Document) -> Document:
+    """Returns the route's condition from a service's status, or an empty mapping if the service has no route."""
+    return next((item for item in status["conditions"] if item["type"] == ROUTE_ACCEPTED), {})
 
 
 def _ready(view: View) -> Condition:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, tostring
 from rayservice.model.fields import Document
 from rayservice.model.text import printable
 
-from .listing import duration, facts, outcome, overview, title
+from .history import duration, facts, outcome, overview, title
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _OF_THE_OLD = ("recreating", "draining", "restarting")

@@ -41,7 +41,7 @@ def read_status(cluster: KubeClient, secrets: Iterable[str] = (), with_counts: b
     """Writes nothing. `secrets` are hidden in messages, as are those that the generations hold."""
     times, _ = cluster.note(TIMES_KEY)
     archive = Archive(cluster)
-    view = replace(_look(cluster, (*secrets, *archive.secrets())), history=archive.history())
+    view = replace(_read_view(cluster, (*secrets, *archive.secrets())), history=archive.history())
     status = report(replace(view, images=dict(_images(view)), drift=_drift(cluster, view)), Timeline(times))
     if targets_of(view.record):
         status["trafficSplits"] = splits(_with_splits(cluster, view), with_counts)
@@ -49,11 +49,11 @@ def read_status(cluster: KubeClient, secrets: Iterable[str] = (), with_counts: b
 
 
 def note_changes(cluster: KubeClient, now: float) -> None:
-    """Stores `now` for each part that has changed. A look that another write has overtaken is taken again."""
+    """Stores `now` for each part that has changed. After a conflicting write, it reads the service again."""
     for _ in range(_WRITES_TRIED):
         times, version = cluster.note(TIMES_KEY)
         timeline = Timeline(times)
-        report(_look(cluster, ()), timeline)
+        report(_read_view(cluster, ()), timeline)
         advanced = timeline.advanced(now)
         with suppress(Conflict):
             if advanced is not None and version:
@@ -61,7 +61,7 @@ def note_changes(cluster: KubeClient, now: float) -> None:
             return
 
 
-def _look(cluster: KubeClient, secrets: Iterable[str]) -> View:
+def _read_view(cluster: KubeClient, secrets: Iterable[str]) -> View:
     record = cluster.record()
     if record is None:
         raise NoSuchService(cluster)
@@ -104,7 +104,7 @@ def _with_splits(cluster: KubeClient, view: View) -> View:
 
 
 def _images(view: View) -> Iterator[tuple[tuple[str, str], str]]:
-    for generation in {view.record.active, view.pending, view.standby, view.parked}:
+    for generation in {view.record.active, view.pending, view.standby, view.suspended}:
         for group in view.snapshot(generation).groups:
             yield (group.generation, group.name), group.image
 

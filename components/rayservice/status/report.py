@@ -15,9 +15,8 @@ from rayservice.state.observations import UNHEALTHY, Application, Deployment, Se
 from rayservice.state.timeline import Timeline
 
 from . import conditions
-from .conditions import Condition
-from .past import last_failure
-from .route import ROUTE_ACCEPTED, of_route, route_condition
+from .conditions import ROUTE_ACCEPTED, Condition, of_route, route_condition
+from .history import last_failure
 from .view import View
 
 _HARMFUL_DRIFT = (DriftReason.ROUTING, DriftReason.DAMAGED)
@@ -55,7 +54,7 @@ class _Report:
         view, found = self._view, conditions.of_service(self._view)
         if view.route:
             found[ROUTE_ACCEPTED] = of_route(view.route)
-        active = view.record.active or view.parked
+        active = view.record.active or view.suspended
         drift = [{"reason": item.reason.value, "message": item.text} for item in view.drift or ()]
         return {
             "serviceStatus": "Running" if found["Ready"].holds else "",

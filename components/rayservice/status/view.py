@@ -1,4 +1,4 @@
-"""One look at a whole service."""
+"""All that a status is made from, read at one time."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +42,7 @@ class View:
         return None if self.record.standby in (self.record.active, self.pending) else self.record.standby
 
     @property
-    def parked(self) -> str | None:
+    def suspended(self) -> str | None:
         """The generation that stands for a suspended service: one that still has pods, or else the newest."""
         if self.record.phase not in (Phase.SUSPENDING, Phase.SUSPENDED):
             return None

@@ -17,9 +17,9 @@ from rayservice.model.errors import RayServiceError
 from rayservice.planner.healing import fingerprint
 from rayservice.state.errors import ClusterError, Refused
 from rayservice.state.names import DEPLOYED_KEY, OWNER_ANNOTATION
+from rayservice.status.conditions import route_condition
 from rayservice.status.read import read_status
 from rayservice.status.report import is_healthy
-from rayservice.status.route import route_condition
 from tests.unit.raw_configs import config, load
 from tests.unit.status.test_watch import SHOP, step
 
