@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,6 @@ from rayservice.model.errors import RayServiceError
 from rayservice.planner.healing import HEAL_ONLY_VARIABLE
 from rayservice.state.identity import digest
 from rayservice.state.names import PROGRESS_TYPES, ROLLOUT_TYPE
-
-from .verdict import Step
 
 _SOURCES = (".py", ".yaml", ".yml")
 _API_TIMEOUT = 2
@@ -58,6 +56,18 @@ class Watched:
     def key(self) -> str:
         """Its key in the stack's config, or its resource's name in a program."""
         return self.component.rpartition("::")[2]
+
+
+@dataclass(frozen=True)
+class Step:
+    operation: str
+    urn: str
+    type: str
+    parent: str = ""
+    inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.operation} {self.type.rpartition(':')[2]} {name_of(self.urn)}"
 
 
 class Project:
@@ -229,3 +239,7 @@ def _stamps(folder: Path) -> Iterator[tuple[str, int]]:
                 yield str(path), path.stat().st_mtime_ns
             except OSError:  # Deleted since the listing, or a broken link.
                 continue
+
+
+def name_of(urn: str) -> str:
+    return urn.rpartition("::")[2]

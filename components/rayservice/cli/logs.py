@@ -31,8 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from rayservice.state.errors import ClusterError
 
-    from .logs_failed import show_failed
-    from .logs_live import show_live
+    from .logs_reader import show_failed, show_live
 
     try:
         cluster = connect(arguments)

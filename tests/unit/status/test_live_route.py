@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pulumi
 import pytest
 
-from rayservice.cli.verdict import judge
+from rayservice.cli.healer import judge
 from rayservice.clients.kube.access import permissions_for
 from rayservice.clients.ray.client import RayClient
 from rayservice.component.graph import _plan

@@ -5,9 +5,8 @@ from dataclasses import replace
 import pytest
 
 from rayservice.cli import main
-from rayservice.cli.automation import Locked, PulumiFailed, Watched
-from rayservice.cli.healer import Healer, Outcome
-from rayservice.cli.verdict import Step, judge
+from rayservice.cli.automation import Locked, PulumiFailed, Step, Watched
+from rayservice.cli.healer import Healer, Outcome, judge
 from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.ray.client import RayClient
 from rayservice.config.load import load_service

@@ -1,49 +1,59 @@
-"""`rayservice logs`: the output of the service's pods, merged."""
+"""Reads and prints the events of `rayservice logs`: from running pods, or those kept of a failed release."""
 
 import argparse
+import json
 import math
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import UTC, datetime
 from queue import Empty, Queue
 
 from rayservice.clients.kube.archive import Archive
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.logs import read_output
 from rayservice.health.evidence import LogEvent
+from rayservice.health.quoting import without_colours
+from rayservice.model.errors import RayServiceError
+from rayservice.model.text import printable
 from rayservice.pod.redaction import Redactor
 from rayservice.pod.roles import role_of
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Refused
 from rayservice.state.observations import Pod
 
-from .logs_view import is_wanted, note, show, time_of
+from .logs import LEVELS
+
+_EXACT_FILTERS = ("application", "deployment", "replica", "pod")
+
 
 _READ_AT_ONCE = 8
 _BUFFERED = 1000
-_LOOK_EVERY = 2
+_LIST_PODS_EVERY = 2
 _DENIED = (401, 403)
 
 
 def show_live(cluster: KubeClient, arguments: argparse.Namespace) -> None:
+    """Prints the output of the service's pods, merged by time."""
     reader = _Reader(cluster, arguments)
     pods = reader.pods()
     with ThreadPoolExecutor(_READ_AT_ONCE) as threads:
         events = [event for latest in threads.map(reader.latest, pods) for event in latest]
-    events.sort(key=lambda event: time_of(event.time))
+    events.sort(key=lambda event: _time_of(event.time))
     for event in events[max(0, len(events) - arguments.tail) :]:
-        show(event, arguments.json)
+        _show(event, arguments.json)
     if arguments.follow:
         _follow(reader, arguments.json)
     elif not pods:
-        note(f"{cluster.service} has no such pod. For a release that failed, use --failed.")
+        _note(f"{cluster.service} has no such pod. For a release that failed, use --failed.")
     elif not events:
-        note("no event matches. Pods that an earlier release of this package made log none; --all shows their output.")
+        _note("no event matches. Pods that an earlier release of this package made log none; --all shows their output.")
     elif len(events) > arguments.tail:
-        note(f"these are the last {arguments.tail} events. --tail shows more.")
+        _note(f"these are the last {arguments.tail} events. --tail shows more.")
 
 
 class _Reader:
@@ -74,19 +84,19 @@ class _Reader:
         except ClusterError as error:
             if isinstance(error, Refused) and error.status in _DENIED:
                 raise
-            note(f"the logs of pod {pod.name} cannot be read: {error}")
+            _note(f"the logs of pod {pod.name} cannot be read: {error}")
         return events
 
     def events(self, pod: str, **query: str) -> Iterator[LogEvent]:
         arguments, last = self._arguments, self._last.get(pod, "")
         if last:  # Kubernetes takes whole seconds, so some lines come again.
-            query["sinceTime"] = f"{time_of(last):%FT%T}Z"
+            query["sinceTime"] = f"{_time_of(last):%FT%T}Z"
         elif arguments.since:
             query["sinceSeconds"] = str(math.ceil(arguments.since))
         for stamp, event in read_output(self._cluster, pod, **query):
             if stamp > last:
                 self._last[pod] = stamp
-                if (event.level or arguments.all) and is_wanted(hidden := event.redacted(self._redact), arguments):
+                if (event.level or arguments.all) and _is_wanted(hidden := event.redacted(self._redact), arguments):
                     yield hidden
 
     def _learn_secrets(self, pods: list[Pod]) -> None:
@@ -97,6 +107,62 @@ class _Reader:
             self._secrets += self._cluster.referenced_secrets({ref for pod in pods for ref in pod.secret_refs})
             self._generations |= {pod.generation for pod in pods}
             self._redact = Redactor(self._secrets)
+
+
+def show_failed(cluster: KubeClient, arguments: argparse.Namespace) -> None:
+    """Prints what the rollout kept of the last release that failed."""
+    archive = Archive(cluster)
+    failed = [item for item in archive.history().attempts if item.failure]
+    attempt = next((item for item in reversed(failed) if arguments.generation in (None, item.generation)), None)
+    if not (attempt and attempt.failure):
+        raise RayServiceError(f"the history of {cluster.service} has no {'such ' if failed else ''}failed release.")
+    when = f", in an update that began at {datetime.fromtimestamp(attempt.began):%F %T}" if attempt.began else ""
+    heading = f"{attempt.generation} failed while {attempt.failure.phase} ({attempt.failure.reason}){when}"
+    evidence = archive.evidence(attempt.number)
+    if evidence is None:
+        raise RayServiceError(f"{heading}. Its run ended before it stored any logs, or later failures replaced them.")
+    if not arguments.json:
+        print(printable(f"{heading}:\n{evidence['error']}\n"))
+    since = time.time() - arguments.since if arguments.since else 0
+    events = [event for event in map(LogEvent.of, evidence["events"]) if _is_wanted(event, arguments)]
+    events = [event for event in events if _time_of(event.time).timestamp() >= since]
+    for event in events[max(0, len(events) - arguments.tail) :]:
+        _show(event, arguments.json)
+    if not evidence["events"]:
+        _note("its pods gave no logs.")
+    elif evidence["omitted"]:
+        _note(f"{evidence['omitted']} earlier events were not kept.")
+
+
+def _is_wanted(event: LogEvent, arguments: argparse.Namespace) -> bool:
+    if any(getattr(arguments, key) not in (None, getattr(event, key)) for key in _EXACT_FILTERS):
+        return False
+    if arguments.level and event.level.lower() not in LEVELS[LEVELS.index(arguments.level) :]:
+        return False
+    return not arguments.grep or any(arguments.grep in text for text in (event.message, event.route, event.request))
+
+
+def _time_of(stamp: str) -> datetime:
+    """One that cannot be read comes before all others."""
+    try:
+        return datetime.fromisoformat(stamp).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return datetime.fromtimestamp(0, UTC)
+
+
+def _show(event: LogEvent, as_json: bool) -> None:
+    """Indents a message's later lines, so that none can pass for an event of its own."""
+    if as_json:
+        print(json.dumps(event.as_document()), flush=True)
+        return
+    origin = "/".join(filter(None, (event.application, event.deployment, event.replica))) or event.source
+    time = f"{_time_of(event.time).astimezone():%Y-%m-%d %H:%M:%S}"
+    parts = (time, event.pod, origin, event.level, event.route and f"({event.route})", event.message)
+    print(printable(without_colours(" ".join(filter(None, parts)))).replace("\n", "\n    "), flush=True)
+
+
+def _note(text: str) -> None:
+    print(printable(f"rayservice: {text}"), file=sys.stderr, flush=True)
 
 
 def _follow(reader: _Reader, as_json: bool) -> None:
@@ -120,9 +186,9 @@ def _follow(reader: _Reader, as_json: bool) -> None:
             trouble = ""
         except ClusterError as error:
             if str(error) != trouble:
-                note(f"{error}. Trying again.")
+                _note(f"{error}. Trying again.")
             trouble = str(error)
-        end = time.monotonic() + _LOOK_EVERY
+        end = time.monotonic() + _LIST_PODS_EVERY
         while (left := end - time.monotonic()) > 0:
             with suppress(Empty):
-                show(queue.get(timeout=left), as_json)
+                _show(queue.get(timeout=left), as_json)
