@@ -14,9 +14,8 @@ from rayservice.model.unknown import UNKNOWN, UNKNOWN_SERVE
 from rayservice.model.versions import NEWEST_KNOWN, newest_of, version_in_tag
 from rayservice.pod.versions import format_version
 
-from . import checkout
+from . import code
 from .build import build_spec
-from .code import read_code
 from .documents import YamlDocument, YamlError, parse_document, read_text
 from .kuberay import manifest_layer
 from .layers import Layer, layer_of, merge_layers, written_layer
@@ -69,10 +68,10 @@ def _with_manifest(name: str, layers: Sequence[Layer], folder: Path) -> tuple[Se
 
 
 def _load(name: str, layers: Sequence[Layer], folder: Path, problems: list[Problem], is_pinned: bool) -> ResolvedSpec:
-    loader = _Loader(layers, folder, asks_git=checkout.ON_WINDOWS, needs_files=not is_pinned)
+    loader = _Loader(layers, folder, asks_git=code.ON_WINDOWS, needs_files=not is_pinned)
     service = loader.load(name)
     problems += loader.problems()
-    if any(layer.earlier for layer in layers) or (service.code and checkout.ON_WINDOWS):
+    if any(layer.earlier for layer in layers) or (service.code and code.ON_WINDOWS):
         earlier = [replace(layer, data=layer.earlier or layer.data) for layer in layers]
         return replace(service, earlier=_Loader(earlier, folder, asks_git=False).load(name))
     return service
@@ -181,7 +180,7 @@ class _Loader:
             return None
         remarks: list[str] = []
         try:
-            return read_code(self._folder / path, remarks.append, self._asks_git)
+            return code.read_code(self._folder / path, remarks.append, self._asks_git)
         except (ValueError, OSError) as error:
             if self._needs_files:
                 self._found.append(Problem(("code",), str(error), path))

@@ -12,8 +12,7 @@ from rayservice.model.fields import as_text
 from rayservice.model.secrets import Secret
 from rayservice.model.unknown import UNKNOWN
 
-from .documents import YamlDocument, YamlError, parse_document, read_text, resolve_unquoted
-from .unquoted import Unquoted
+from .documents import Unquoted, YamlDocument, YamlError, parse_document, read_text, resolve_unquoted
 
 SERVICES = "rayservice:services"
 DEFAULTS = "rayservice:defaults"

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
-from rayservice.config.validate.places import SCALER, path_of
-from rayservice.config.validate.pods import containers_in
+from rayservice.config.validate.places import SCALER, containers_in, path_of
 from rayservice.model.errors import dotted
 from rayservice.model.fields import Document
 from rayservice.model.resolved import ResolvedSpec

@@ -5,8 +5,7 @@ import tarfile
 
 import pytest
 
-from rayservice.config.code import MAX_PACKED_BYTES, MAX_UNPACKED_BYTES, read_code
-from rayservice.config.folder import MAX_DEPTH
+from rayservice.config.code import MAX_DEPTH, MAX_PACKED_BYTES, MAX_UNPACKED_BYTES, read_code
 from tests.unit.raw_configs import config, errors, warnings
 
 

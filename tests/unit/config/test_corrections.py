@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.config import checkout
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.shared import shared_objects
@@ -108,7 +107,7 @@ def test_a_checkout_on_windows_is_the_same_generation_as_on_linux(tmp_path, monk
     (code / "run.sh").chmod(0o644)
     (code / "a.bat").chmod(0o755)  # Python on Windows goes by the extension.
     as_released = load(config(code="code"), tmp_path)
-    monkeypatch.setattr(checkout, "ON_WINDOWS", True)
+    monkeypatch.setattr("rayservice.config.code.ON_WINDOWS", True)
     on_windows = load(config(code="code"), tmp_path)
 
     assert on_windows.code == on_linux.code != as_released.code

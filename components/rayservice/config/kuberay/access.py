@@ -6,8 +6,7 @@ from rayservice.model.errors import KeyPath
 from rayservice.model.fields import Document
 from rayservice.state.names import AUTH_TOKEN_KEY
 
-from .conversion import ANNOTATIONS, CLUSTER, HEAD, Conversion
-from .parts import groups_in, take_variable
+from .conversion import ANNOTATIONS, CLUSTER, HEAD, Conversion, groups_in, take_variable
 
 _OPTIONS: KeyPath = (*CLUSTER, "gcsFaultToleranceOptions")
 _REDIS: KeyPath = ("faultTolerance", "redis")

@@ -6,8 +6,7 @@ from rayservice.model.errors import KeyPath
 from rayservice.model.fields import Document
 from rayservice.model.groups import RAY_CONTAINER
 
-from .conversion import CLUSTER, HEAD, Conversion
-from .parts import CONTAINER
+from .conversion import CLUSTER, CONTAINER, HEAD, Conversion
 
 _OPTIONS: KeyPath = (*CLUSTER, "autoscalerOptions")
 _OF_THE_CONTAINER = ("image", "imagePullPolicy", "resources", "securityContext", "env", "envFrom", "volumeMounts")

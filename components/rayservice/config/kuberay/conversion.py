@@ -1,6 +1,9 @@
-"""A config that is being built from a manifest."""
+"""What every step of the converter shares: the config that is being built, and accessors for a manifest's groups.
 
-from collections.abc import Mapping
+Any part of a group may be missing.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +14,9 @@ SPEC: KeyPath = ("spec",)
 CLUSTER: KeyPath = (*SPEC, "rayClusterConfig")
 HEAD: KeyPath = (*CLUSTER, "headGroupSpec")
 ANNOTATIONS: KeyPath = ("metadata", "annotations")
+
+
+CONTAINER: KeyPath = ("template", "spec", "containers", 0)
 
 
 @dataclass
@@ -52,3 +58,25 @@ class Conversion:
             if path[:length] in self.origins:
                 return (*self.origins[path[:length]], *path[length:])
         return ()
+
+
+def groups_in(cluster: Document) -> Iterator[tuple[KeyPath, Document]]:
+    yield HEAD, cluster.get("headGroupSpec", {})
+    for index, group in enumerate(cluster.get("workerGroupSpecs", [])):
+        yield (*CLUSTER, "workerGroupSpecs", index), group
+
+
+def ray_container_of(group: Document) -> Document:
+    """Returns a group's Ray container, which for KubeRay is the first."""
+    container: Document = next(iter(group.get("template", {}).get("spec", {}).get("containers", [])), {})
+    return container
+
+
+def take_variable(group: Document, name: str) -> tuple[KeyPath, Document] | None:
+    """Returns a variable with its path, and empties its entry in place so that the others keep their indexes."""
+    taken = None
+    for index, entry in enumerate(ray_container_of(group).get("env", [])):
+        if entry.get("name") == name:
+            taken = (*CONTAINER, "env", index), dict(entry)
+            entry.clear()
+    return taken

@@ -12,8 +12,7 @@ from rayservice.model.errors import KeyPath
 from rayservice.model.fields import Document
 from rayservice.model.units import parse_quantity
 
-from .conversion import Conversion
-from .parts import ray_container_of
+from .conversion import Conversion, ray_container_of
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|\((\w+)\))")
 _SHELL = re.compile(r"[$`;|&<>]|^~")

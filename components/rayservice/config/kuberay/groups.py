@@ -4,9 +4,8 @@ from rayservice.model.errors import KeyPath
 from rayservice.model.fields import Document
 from rayservice.model.unknown import UNKNOWN
 
-from .conversion import CLUSTER, HEAD, Conversion
+from .conversion import CLUSTER, CONTAINER, HEAD, Conversion, groups_in, ray_container_of
 from .flags import convert_flags
-from .parts import CONTAINER, groups_in, ray_container_of
 from .pods import convert_pod
 
 _UNBOUNDED = 2**31 - 1

@@ -5,7 +5,7 @@ from typing import Any
 from rayservice.model.fields import Document
 from rayservice.model.groups import GPU, TPU
 
-from .parts import ray_container_of
+from .conversion import ray_container_of
 
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": GPU, "tpu": TPU}
 

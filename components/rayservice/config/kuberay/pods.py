@@ -13,10 +13,9 @@ from rayservice.model.ports import HEAD_PORTS, NODE_PORTS, SERVE_PORT_NAME
 from rayservice.model.units import parse_quantity
 from rayservice.state.names import GENERATION_LABEL, GROUP_LABEL, NODE_TYPE_LABEL
 
-from .conversion import HEAD, Conversion
-from .parts import CONTAINER, ray_container_of
+from .conversion import CONTAINER, HEAD, Conversion, ray_container_of
+from .init_containers import HEAD_VARIABLES, only_waits, waits
 from .routing import listening_port
-from .waiting import HEAD_VARIABLES, only_waits, waits
 
 _OUR_PORTS = {
     *((name, HEAD_PORTS["port"]) for name in ("gcs-server", "gcs", "redis")),

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
+from rayservice.config.documents import read_unquoted
 from rayservice.config.stack_file import SERVICES, is_secure
-from rayservice.config.unquoted import read_unquoted
 from rayservice.model.fields import Document
 
 _FIRST = ("namespace", "labels", "image", "rayVersion", "env", "serve", "head", "workers", "service")

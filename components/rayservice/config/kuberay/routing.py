@@ -5,8 +5,7 @@ from rayservice.model.fields import Document
 from rayservice.model.ports import GRPC_PORT_NAME, SERVE_PORT_NAME
 from rayservice.model.serve import DEFAULT_GRPC_PORT, DEFAULT_PORT
 
-from .conversion import ANNOTATIONS, CLUSTER, HEAD, SPEC, Conversion
-from .parts import CONTAINER, ray_container_of
+from .conversion import ANNOTATIONS, CLUSTER, CONTAINER, HEAD, SPEC, Conversion, ray_container_of
 
 _SERVICE: KeyPath = (*SPEC, "serveService")
 _INGRESS: KeyPath = ("dashboard", "ingress")

@@ -12,8 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rayservice.config.documents import resolve_unquoted
-from rayservice.config.unquoted import Unquoted
+from rayservice.config.documents import Unquoted, resolve_unquoted
 from rayservice.model.errors import KeyPath, Problem, warning
 from rayservice.model.fields import Document
 from rayservice.model.unknown import UNKNOWN

@@ -11,8 +11,7 @@ from rayservice.model.serve import runtime_envs
 from rayservice.model.unknown import UNKNOWN
 from rayservice.pod import tls
 
-from .places import SCALER, all_settings
-from .pods import containers_in
+from .places import SCALER, all_settings, containers_in
 
 _CACHE_LOCATIONS = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "VLLM_CACHE_ROOT")
 

@@ -8,8 +8,7 @@ from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import runtime_envs
 from rayservice.pod import protocol
 
-from .places import SCALER, all_settings, path_of
-from .pods import containers_in
+from .places import SCALER, all_settings, containers_in, path_of
 
 MAX_STRING_BYTES = 128 * 2**10 - 1  # Linux's MAX_ARG_STRLEN, less the closing NUL.
 _MAX_SECRET_BYTES = 2**20

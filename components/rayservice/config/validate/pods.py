@@ -11,7 +11,7 @@ from rayservice.model.spec import PodSettings
 from rayservice.model.units import format_duration, parse_quantity
 from rayservice.model.unknown import UNKNOWN
 
-from .places import SCALER, all_settings, settings_of
+from .places import SCALER, all_settings, containers_in, settings_of
 
 _OUR_VOLUMES = "rayservice-"
 _IN_BYTES = ("memory", "ephemeral-storage")
@@ -24,13 +24,6 @@ _OUR_VARIABLES = {
     "RAY_AUTH_MODE": "Use auth.enabled",
     "RAY_AUTH_TOKEN": "Use auth.secretName",
 }
-
-
-def containers_in(template: Document) -> Iterator[tuple[KeyPath, Document]]:
-    """Yields a template's containers and init containers, each with its path."""
-    for key in ("containers", "initContainers"):
-        for index, container in enumerate((template.get("spec") or {}).get(key) or []):
-            yield ("spec", key, index), container
 
 
 def pod_problems(service: ResolvedSpec, is_partial: bool) -> Iterator[Problem]:

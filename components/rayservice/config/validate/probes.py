@@ -12,8 +12,7 @@ from rayservice.model.unknown import UNKNOWN
 from rayservice.model.versions import version_in_tag
 from rayservice.pod.versions import TOKEN_AUTH, parse_version
 
-from .places import settings_of
-from .pods import containers_in
+from .places import containers_in, settings_of
 
 _PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
 _DASHBOARD, _AGENT = "dashboard-port", "dashboard-agent-listen-port"

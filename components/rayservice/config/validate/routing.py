@@ -18,8 +18,7 @@ from rayservice.state.names import (
     standby_service_name,
 )
 
-from .places import all_settings
-from .pods import containers_in
+from .places import all_settings, containers_in
 
 _MESH_LABEL = "istio.io/dataplane-mode"
 
