@@ -17,7 +17,6 @@ import pulumi.dynamic
 from rayservice.clients.kube.access import require_access
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
-from rayservice.clients.kube.gateway import require_routes
 from rayservice.clients.ray.client import RayClient
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.hosts import extras
@@ -42,13 +41,11 @@ from rayservice.state.identity import digest
 
 from .cache import NEVER_DELETED, owned_by, require_usable_cache
 from .children import FROZEN, KubernetesObject, holds_secret
-from .claims import claim
 from .inputs import Inputs
-from .monitoring import readable_monitoring, warn_of_unscraped_pods
+from .preflight import claim, readable_monitoring, require_routes, require_scheduler, warn_of_unscraped_pods
 from .properties import Properties
 from .props import Props
 from .providers import GuardProvider, LoginProvider
-from .scheduling import require_scheduler
 from .target import find_target
 
 # Secrets under these keys reach pods through the generation's Secret, or never reach the cluster.

@@ -3,32 +3,14 @@
 import json
 from contextlib import suppress
 
-from rayservice.model.fields import Document
 from rayservice.state import names
-from rayservice.state.errors import ClusterError, Refused
+from rayservice.state.errors import Refused
 from rayservice.state.identity import digest
 from rayservice.state.live import LiveRoute, RouteCondition
 
-from .access import require_access
 from .client import KubeClient
 
 _KIND = "HTTPRoute"
-_FORBIDDEN, _NOT_FOUND = 403, 404
-
-
-def require_routes(cluster: KubeClient, route: Document) -> None:
-    """Raises unless the cluster has the kind, and the deployer may read this route."""
-    try:
-        cluster.get(_KIND, route["metadata"]["name"])
-    except Refused as error:
-        if error.status == _FORBIDDEN:
-            require_access(cluster.api, cluster.namespace, [route])  # It names every verb that is missing.
-        if error.status != _NOT_FOUND:
-            raise
-        raise ClusterError(
-            f"route: the cluster at {cluster.server} has no {_KIND} of {route['apiVersion']}. Nothing was changed. "
-            "Install Gateway API's CRDs, 1.2 or later, or use ingress in place of route."
-        ) from None
 
 
 def read_route(cluster: KubeClient) -> LiveRoute | None:
