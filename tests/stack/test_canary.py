@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from rayservice.rollout.steps.splits import LAPSE
+from rayservice.rollout.steps.forwarding import LAPSE
 from testbed import prometheus as installed
 from tests.stack.canaries import LATENCY, STEADY, kill_proxy, last_attempt, rayservice, sides, with_canary
 from tests.stack.configs import WORKER, application

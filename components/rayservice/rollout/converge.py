@@ -22,8 +22,8 @@ from .register import register
 from .run import Run
 from .steps import selectors
 from .steps.drain import retire_others
-from .steps.restore import try_to_restore
-from .steps.splits import give_standby_traffic, warn_if_not_split
+from .steps.forwarding import give_standby_traffic, warn_if_not_split
+from .steps.sizes import try_to_restore
 
 _RECOVERIES_FORGOTTEN_AFTER = 24 * 3600
 

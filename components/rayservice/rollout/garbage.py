@@ -4,7 +4,8 @@ from rayservice.state import names
 from rayservice.state.observations import LiveObject
 
 from .run import Run
-from .steps.drain import retire, wait_until_gone
+from .steps.drain import retire
+from .steps.shutdown import wait_until_gone
 
 
 def collect_garbage(run: Run, but: str | None = None) -> None:

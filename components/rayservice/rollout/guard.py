@@ -8,7 +8,8 @@ from rayservice.state.record import Record
 from .errors import RolloutError
 from .garbage import collect_garbage
 from .run import Run
-from .steps.drain import retire, wait_until_gone
+from .steps.drain import retire
+from .steps.shutdown import wait_until_gone
 
 
 def finalize(run: Run, generation: str) -> None:

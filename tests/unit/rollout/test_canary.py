@@ -4,7 +4,7 @@ import pytest
 
 from rayservice.planner.review import review
 from rayservice.planner.summary import summary
-from rayservice.rollout.steps.splits import LAPSE
+from rayservice.rollout.steps.forwarding import LAPSE
 from rayservice.state.canary import fraction_for
 from rayservice.state.observations import Reading, Window
 from rayservice.state.sizes import Size

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from rayservice.rollout.steps.sidecars import Lingering
+from rayservice.rollout.steps.shutdown import LingeringPods
 from rayservice.state.observations import Container, Pod
 
 RAY, LOGS = Container("ray"), Container("logs")
@@ -14,7 +14,7 @@ def test_only_a_stopped_pod_with_a_sidecar_is_removed_and_only_after_a_while():
     ]
     removed, times = [], iter([100, 119, 120])
     run = SimpleNamespace(now=times.__next__, writer=SimpleNamespace(remove_pod=removed.append))
-    lingering = Lingering(run)
+    lingering = LingeringPods(run)
     lingering.remove(pods)
     lingering.remove(pods)
     assert removed == []

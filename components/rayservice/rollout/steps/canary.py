@@ -21,10 +21,10 @@ from rayservice.state.sizes import Size, following, larger, part_of
 from .bake import Bake, require_ready_pod
 from .disruption_budget import set_budget
 from .drain import drain
+from .forwarding import end_step, order_step
 from .gate import pass_gate
 from .readiness import Readiness
 from .sizes import full_size, live_size, set_pods, starting_size
-from .splits import end_step, order_step
 
 _RENEWAL = 3
 _NOT_FORWARDING_GRACE = 60

@@ -6,7 +6,7 @@ from rayservice.model.fields import Document
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
 from rayservice.rollout import invariants
-from rayservice.rollout.run import QUICK_POLL, Run
+from rayservice.rollout.run import Run
 from rayservice.rollout.runtime import read_runtime
 from rayservice.state.generation import Stage
 from rayservice.state.observations import Report
@@ -14,12 +14,10 @@ from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
 from rayservice.state.record import Phase, Record, Strategy
 
-from .forwarding import forward_to_fallback, stop_forwarding
-from .restore import try_to_restore
+from .forwarding import forward_to_fallback, stop_forwarding, stop_splitting_to
 from .selectors import is_in_endpoints, set_selector, set_standby_selector
-from .shutdown import shut_down
-from .sidecars import Lingering
-from .splits import stop_splitting_to
+from .shutdown import stop, wait_until_gone
+from .sizes import try_to_restore
 
 Reports = Mapping[str, Report | None]
 
@@ -27,7 +25,6 @@ _QUIET = 1.0
 """The seconds without a request after which a client counts as idle and not as between two requests."""
 _DRAIN_POLL = 0.5
 _FORWARDING_REFRESH = 5
-_STOP_TIMEOUT = 60
 
 
 def retire_predecessor(run: Run, plan: Plan) -> None:
@@ -92,16 +89,6 @@ def retire(run: Run, generation: str) -> None:
     stop(run, generation)
 
 
-def stop(run: Run, generation: str) -> None:
-    groups = [group for group in run.cluster.groups() if group.generation == generation]
-    if running := [group.name for group in groups if group.replicas or group.bounds]:
-        run.writer.finish(generation)
-        shut_down(run, generation)
-        for group in running:
-            run.writer.scale(generation, group, 0)
-        run.announce("Stopped", f"{generation}: stopped")
-
-
 def drain(run: Run, generation: str, *, is_final: bool = True) -> None:
     """Waits until the generation has been out of the endpoints for `minDrain`, and has no requests left.
 
@@ -147,18 +134,6 @@ def _is_quiet(report: Report | None) -> bool:
 
 def _is_forwarding(reports: Reports) -> bool:
     return any(report and report.forwarding for report in reports.values())
-
-
-def wait_until_gone(run: Run, generation: str) -> None:
-    end, lingering = run.now() + _STOP_TIMEOUT, Lingering(run)
-    while pods := run.pods(generation):
-        if run.now() >= end:
-            stuck = ", ".join(pod.name for pod in pods)
-            run.progress.warn(f"Pods of {generation} are still stopping; is their node down? {stuck}")
-            return
-        lingering.remove(pods)
-        run.progress.show(f"{generation}: waiting for its pods to stop")
-        run.sleep(QUICK_POLL)
 
 
 def _cut(run: Run, generation: str, reports: Reports, timeout: float) -> None:

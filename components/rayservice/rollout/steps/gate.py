@@ -19,10 +19,10 @@ from rayservice.state.sizes import FULL, Size, following, fraction_of, in_whole_
 
 from . import old_ray
 from .disruption_budget import set_budget
+from .forwarding import give_standby_traffic
 from .pull import pull_workers_images
 from .readiness import Readiness
 from .sizes import full_size, set_pods, starting_size
-from .splits import give_standby_traffic
 
 _ADVICE = {
     (Strategy.BLUE_GREEN, Reason.NO_ROOM): (

@@ -9,7 +9,7 @@ from rayservice.rollout.stopwatch import look
 from rayservice.state.observations import Serve, Snapshot
 from rayservice.state.plan import Plan
 
-from .sidecars import Lingering
+from .shutdown import LingeringPods
 
 Options = Mapping[tuple[str, str], Document]
 """By application and deployment."""
@@ -38,7 +38,7 @@ def wait_for_scale_in(
     `pods_only` is for a generation whose dashboard is known to be silent.
     """
     last_seen = began = run.now()
-    lingering = Lingering(run)
+    lingering = LingeringPods(run)
     while True:
         snapshot = run.observe(generation) if pods_only else look(run, generation, plan.settings.ready_timeout)
         serve, now = snapshot.serve or Serve(), run.now()

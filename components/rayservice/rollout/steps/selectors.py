@@ -1,7 +1,12 @@
-"""Sets what the Services select."""
+"""Sets what the Services select.
+
+Each Service gets a selector that no other has, which AKS's Deployment Safeguards require. Services that select the same
+pods differ by redundant labels: those that all of these pods carry anyway.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
 
 from rayservice.pod import protocol
 from rayservice.rollout.errors import RolloutError
@@ -9,10 +14,8 @@ from rayservice.rollout.run import QUICK_POLL, Run
 from rayservice.state import names
 from rayservice.state.identity import digest
 from rayservice.state.live import is_selected
-from rayservice.state.observations import Pod
+from rayservice.state.observations import LiveObject, Pod
 from rayservice.state.plan import Plan
-
-from .unique_selectors import select, select_for_trial
 
 _TRIAL_TIMEOUT = 300
 _TRIAL_POLL = 0.1
@@ -25,7 +28,7 @@ def set_selector(run: Run, plan: Plan, generation: str | None) -> None:
     set_serve_selector(run, plan, run.record.selector(generation))
     head = run.cluster.find("Service", names.head_service_name(run.cluster.service))
     if head and not head.selects(names.head_selector(generation)):
-        select(run, head.name, names.head_selector(generation))
+        _select(run, head.name, names.head_selector(generation))
     if generation:
         enable_keep_alive(run, run.pods(generation))
 
@@ -36,11 +39,11 @@ def set_serve_selector(run: Run, plan: Plan, selector: Mapping[str, str]) -> Non
     behind = [name for name in sorted({plan.serve_service, *is_there}) if not is_there.get(name)]
     if not behind:
         return
-    serving = _try_out(run, plan, selector)
+    serving = _wait_for_trial_endpoints(run, plan, selector)
     run.left_at.clear()  # A generation may have come back since it was seen to leave.
     _withdraw_standby(run, selector)
     for name in behind:
-        select(run, name, selector, may_be_plain=True)
+        _select(run, name, selector, may_be_plain=True)
     run.history.split(Counter(pod.generation for pod in serving))
 
 
@@ -51,7 +54,7 @@ def set_standby_selector(run: Run, generation: str | None, only_from: str | None
     if generation:
         enable_keep_alive(run, run.pods(generation))
     if service and not service.selects(selector) and only_from in (None, service.selector.get(names.GENERATION_LABEL)):
-        select(run, service.name, selector)
+        _select(run, service.name, selector)
 
 
 def _withdraw_standby(run: Run, selector: Mapping[str, str]) -> None:
@@ -65,7 +68,7 @@ def _withdraw_standby(run: Run, selector: Mapping[str, str]) -> None:
                 run.writer.save(run.record.but(standby=None))
 
 
-def _try_out(run: Run, plan: Plan, selector: Mapping[str, str]) -> list[Pod]:
+def _wait_for_trial_endpoints(run: Run, plan: Plan, selector: Mapping[str, str]) -> list[Pod]:
     """Waits until the endpoints controller knows the Ready pods as we do, and returns them.
 
     It hears of pods and of Services separately, and after an API outage its view of pods can be a minute old. A
@@ -73,7 +76,7 @@ def _try_out(run: Run, plan: Plan, selector: Mapping[str, str]) -> list[Pod]:
     """
     trial, end = names.trial_service_name(plan.generation), run.now() + _TRIAL_TIMEOUT
     while serving := [pod for pod in run.cluster.pods(selector) if pod.serving]:
-        listed = run.cluster.endpoints(select_for_trial(run, trial, serving))
+        listed = run.cluster.endpoints(_select_for_trial(run, trial, serving))
         if {pod.name for pod in serving} <= {item.pod for item in listed if item.ready}:
             break
         if run.now() >= end:
@@ -122,3 +125,49 @@ def is_in_endpoints(run: Run, generation: str) -> bool:
         return True
     run.left_at.setdefault(generation, run.now())
     return False
+
+
+def _select(run: Run, name: str, selector: Mapping[str, str], *, may_be_plain: bool = False) -> None:
+    """Makes a Service select these pods. The plain selector is left to a serve Service or a generation's own."""
+    if selector == names.NOTHING:
+        run.writer.select(name, names.idle_selector(name))
+        return
+    others = [item for item in run.cluster.services() if item.name != name]
+    taken = [item.selector for item in others if not _is_trial(item)]
+    free = (form for form in _equivalent_selectors(run, selector, may_be_plain) if form not in taken)
+    chosen = next(free, selector)  # Pods that are not ours may have no label to spare.
+    for item in others:
+        if _is_trial(item) and item.selector == chosen:
+            run.writer.select(item.name, names.idle_selector(item.name))
+    run.writer.select(name, chosen)
+
+
+def _select_for_trial(run: Run, trial: str, pods: Sequence[Pod]) -> str:
+    """Returns a Service that selects every lasting label of the pods: one that does so already, or else `trial`."""
+    shared = {key: value for key, value in pods[0].labels.items() if all(pod.matches({key: value}) for pod in pods)}
+    shared = {key: value for key, value in shared.items() if key not in (names.ROLE_LABEL, names.PHASE_LABEL)}
+    if holder := next((item for item in run.cluster.services() if item.selector == shared), None):
+        return holder.name
+    run.writer.select(trial, shared)
+    return trial
+
+
+def _equivalent_selectors(run: Run, selector: Mapping[str, str], may_be_plain: bool) -> Iterator[Mapping[str, str]]:
+    """Yields selectors that match the same pods, now and later, the shortest first."""
+    if may_be_plain:
+        yield selector
+    generation = selector.get(names.GENERATION_LABEL)
+    if generation in run.record.generations:  # No template can take this label away.
+        yield {**selector, names.SERVICE_LABEL: run.cluster.service}
+    pods = run.cluster.pods(selector)
+    generations = {generation, *(pod.generation for pod in pods)}
+    carriers = [pod.labels for pod in pods]
+    carriers += [group.labels for group in run.cluster.groups() if group.generation in generations]
+    labels = names.service_labels(run.cluster.service).items()
+    redundant = [label for label in labels if carriers and all(label in carrier.items() for carrier in carriers)]
+    for count in range(1, len(redundant) + 1):
+        yield from ({**selector, **dict(extra)} for extra in combinations(redundant, count))
+
+
+def _is_trial(service: LiveObject) -> bool:
+    return service.name == names.trial_service_name(service.generation or "")

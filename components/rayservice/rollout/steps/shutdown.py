@@ -1,5 +1,6 @@
-"""Has Serve stop a drained generation's replicas, so that their `__del__` and lifespan handlers run."""
+"""Stops a drained generation: first Serve's replicas, so that `__del__` and lifespan handlers run, then its pods."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from rayservice.model.fields import Document
@@ -12,8 +13,58 @@ from rayservice.state.observations import Deployment, Pod, Serve
 _TRIES = 3
 _KILL_MARGIN = 0.5  # Serve's clock starts a little before ours.
 
+_PODS_GONE_TIMEOUT = 60
 
-def shut_down(run: Run, generation: str) -> None:
+
+_SIDECAR_GRACE = 20
+
+
+def stop(run: Run, generation: str) -> None:
+    groups = [group for group in run.cluster.groups() if group.generation == generation]
+    if running := [group.name for group in groups if group.replicas or group.bounds]:
+        run.writer.finish(generation)
+        _shut_down_serve(run, generation)
+        for group in running:
+            run.writer.scale(generation, group, 0)
+        run.announce("Stopped", f"{generation}: stopped")
+
+
+def wait_until_gone(run: Run, generation: str) -> None:
+    end, lingering = run.now() + _PODS_GONE_TIMEOUT, LingeringPods(run)
+    while pods := run.pods(generation):
+        if run.now() >= end:
+            stuck = ", ".join(pod.name for pod in pods)
+            run.progress.warn(f"Pods of {generation} are still stopping; is their node down? {stuck}")
+            return
+        lingering.remove(pods)
+        run.progress.show(f"{generation}: waiting for its pods to stop")
+        run.sleep(QUICK_POLL)
+
+
+class LingeringPods:
+    """Removes terminating pods whose sidecar ignores SIGTERM for the grace period that was meant for the drain.
+
+    The kubelet takes no notice of a grace period that is shortened later, so the pod's object is deleted. That frees
+    its requests at once. The kubelet still kills the sidecar when its time is up.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._since: dict[str, float] = {}
+
+    def remove(self, done: Iterable[Pod]) -> None:
+        """Takes, at each poll, the pods in which Ray has no work left."""
+        now = self._run.now()
+        for pod in done:
+            if (
+                pod.terminating
+                and len(pod.containers) > 1
+                and now - self._since.setdefault(pod.name, now) >= _SIDECAR_GRACE
+            ):
+                self._run.writer.remove_pod(pod)
+
+
+def _shut_down_serve(run: Run, generation: str) -> None:
     """Only warns if that fails, since the pods must stop all the same. One that never passed the gate is left out."""
     runtime = read_runtime(run, generation)
     head = next((pod for pod in run.pods(generation) if pod.is_head and pod.running and not pod.terminating), None)

@@ -1,12 +1,17 @@
-"""Reads and sets how large a generation is, in pods and in Serve's replicas."""
+"""Reads, sets and restores how large a generation is, in pods and in Serve's replicas."""
 
 from collections.abc import Mapping
 
 from rayservice.health.shards import pods_per_replica
+from rayservice.model import serve
+from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.run import POLL, Run
+from rayservice.rollout.runtime import read_runtime
 from rayservice.state.observations import Deployment
 from rayservice.state.plan import Plan
 from rayservice.state.sizes import Size
+
+from .readiness import Readiness
 
 _REPLICAS_TIMEOUT = 20
 
@@ -40,6 +45,33 @@ def starting_size(plan: Plan, live: Size | None) -> Size:
     return Size(pods={**plan.sizes, **scaled}, replicas=live.replicas, spans=live.spans)
 
 
+def try_to_restore(run: Run, plan: Plan, *, even_if_not_pinned: bool = False) -> None:
+    """Gives the stable generation back the size that an update pinned, then leaves it to its config and autoscalers.
+
+    Only warns if the generation does not come back, since what the caller does next is needed all the same.
+    """
+    stable = run.record.stable
+    if stable is None or not (even_if_not_pinned or run.record.generations[stable].pinned):
+        return
+    entry, last_good = run.record.generations[stable], read_runtime(run, stable).serve
+    size = entry.full_size
+    run.update_generation(stable, step="1")
+    set_pods(run, stable, size.pods, entry.max_sizes)
+    readiness = Readiness(run, stable, size.pods, entry.exclude_head, plan.settings.ready_timeout)
+    try:
+        if last_good:
+            if (pinned := serve.pinned(last_good, size.replicas)) != last_good:
+                readiness.settle(pinned)
+            readiness.settle(last_good)
+    except ReleaseFailed as failure:
+        text = f"{stable} does not come back to its full size"
+        run.progress.warn(f"{text}: {failure}")
+        run.announce("RestoreFailed", f"{text}: {failure.reason}", warning=True)
+        return
+    set_pods(run, stable, entry.sizes, entry.max_sizes)
+    run.update_generation(stable, pinned=None)
+
+
 def _with_replicas(run: Run, generation: str, size: Size) -> Size:
     """Asks the dashboard, or else the head's agent, which remembers its last answer."""
     end = run.now() + _REPLICAS_TIMEOUT
@@ -59,7 +91,7 @@ def _with_replicas(run: Run, generation: str, size: Size) -> Size:
 
 
 def _count(item: Deployment) -> int:
-    """One that scales to zero is asleep until a replica runs: it may be waiting for a GPU that another one holds."""
+    """A deployment that scales to zero counts as 0 until a replica runs: it may wait for a GPU that another holds."""
     return item.target if item.min_replicas or item.running else 0
 
 

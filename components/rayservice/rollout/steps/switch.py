@@ -13,9 +13,8 @@ from rayservice.state.record import Phase, Strategy
 
 from . import selectors
 from .bake import Bake, require_ready_pod
-from .forwarding import forward_to_fallback
-from .restore import try_to_restore
-from .splits import end_step, stop_splitting_to
+from .forwarding import end_step, forward_to_fallback, stop_splitting_to
+from .sizes import try_to_restore
 
 _NOT_ITS_FAULT = (Reason.SUPERSEDED, Reason.CANCELLED, Reason.UNOBSERVABLE)
 _FROM_OUTSIDE = (Reason.SUPERSEDED, Reason.CANCELLED)

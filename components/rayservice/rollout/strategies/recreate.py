@@ -3,9 +3,9 @@
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.rollout.run import Run
 from rayservice.rollout.steps import selectors
-from rayservice.rollout.steps.drain import drain, retire_others, spared, stop, wait_until_gone
-from rayservice.rollout.steps.restore import try_to_restore
-from rayservice.rollout.steps.sizes import full_size
+from rayservice.rollout.steps.drain import drain, retire_others, spared
+from rayservice.rollout.steps.shutdown import stop, wait_until_gone
+from rayservice.rollout.steps.sizes import full_size, try_to_restore
 from rayservice.state.plan import Plan
 
 

@@ -1,8 +1,9 @@
 """SUSPENDING drains and stops every generation. Once it has begun, it is finished before anything else."""
 
 from rayservice.rollout.run import Run
-from rayservice.rollout.steps.drain import retire, wait_until_gone
+from rayservice.rollout.steps.drain import retire
 from rayservice.rollout.steps.selectors import set_selector
+from rayservice.rollout.steps.shutdown import wait_until_gone
 from rayservice.state.generation import Stage
 from rayservice.state.plan import Plan
 
