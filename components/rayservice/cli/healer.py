@@ -1,4 +1,4 @@
-"""One round of `rayservice watch`: compare fingerprints, preview if one has changed, and run `up` if that only heals."""
+"""One round of `rayservice watch`: preview if a fingerprint has changed, and run `up` if that only heals."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from rayservice.health import drift
 from rayservice.model.errors import RayServiceError
 from rayservice.state import names
 from rayservice.state.canary import steps_of
@@ -116,19 +115,16 @@ def _release(run: Run, request: Request) -> Record | None:
 
 def _adjust(run: Run, request: Request) -> Record | None:
     plan, record = request.plan, run.record
-    if not any(drift.of_stable(record, run.cluster.live(), plan)):
+    if not machine.needs_adjusting(record, run.cluster.live(), plan):
         return None
     revision = record.revision if record.generations[plan.generation].identity == plan.identity else _next_revision(run)
     return machine.begun(record, Update(strategy=Strategy.IN_PLACE, revision=revision, sizes=plan.sizes))
 
 
 def _standby(run: Run, request: Request) -> Record | None:
-    plan, record = request.plan.standby, run.record
-    if not plan or (
-        record.standby == plan.generation and not any(drift.of_generation(record, run.cluster.live(), plan))
-    ):
+    if not machine.needs_standby(run.record, run.cluster.live, request.plan):
         return None
-    return machine.begun(record, Update(strategy=Strategy.STANDBY), plan.generation)
+    return machine.begun(run.record, Update(strategy=Strategy.STANDBY), request.plan.standby_generation)
 
 
 def _next_revision(run: Run) -> int:

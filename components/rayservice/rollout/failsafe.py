@@ -2,7 +2,7 @@
 
 import uuid
 
-from rayservice.health import drift, findings
+from rayservice.health import findings
 from rayservice.health.reconcile import reconcile
 from rayservice.model.errors import Cancelled, Interrupted, RayServiceError
 from rayservice.model.groups import HEAD_GROUP
@@ -10,14 +10,13 @@ from rayservice.model.units import format_duration
 from rayservice.state import names
 from rayservice.state.errors import ClusterError
 from rayservice.state.history import Attempt, Result
-from rayservice.state.live import Live
 from rayservice.state.observations import Snapshot
 from rayservice.state.plan import Plan
 from rayservice.state.record import Record
 
 from .errors import ReleaseFailed, RolloutError
 from .interfaces import Launcher
-from .machine import can_go_back
+from .machine import can_go_back, has_work
 from .run import QUICK_POLL, Run
 from .stopwatch import Stopwatch, describe
 
@@ -28,7 +27,7 @@ def start_failsafe(run: Run, plan: Plan, launcher: Launcher) -> str | None:
     """Returns its name once it runs, or None if this run has no update to make. Until then an earlier one stays."""
     live = run.cluster.live()
     record = reconcile(run.cluster.record() or Record(), live)
-    if not _has_update(record, live, plan):
+    if not has_work(record, live, plan):
         return None
     name = names.failsafe_name(run.cluster.service, uuid.uuid4().hex[:6])
     source = record.stable if HEAD_GROUP in live.sizes(record.stable) else None
@@ -86,17 +85,6 @@ def account_of_takeover(attempt: Attempt | None, service: str, namespace: str) -
     return (
         f"{text}, and finished it." if attempt.result == Result.SUCCEEDED else f"{text}. This run goes on from there."
     )
-
-
-def _has_update(record: Record, live: Live, plan: Plan) -> bool:
-    if record.update or record.stable != (None if plan.suspend else plan.generation):
-        return True
-    if plan.suspend:
-        return False
-    standby = plan.standby
-    if standby and (record.standby != standby.generation or any(drift.of_generation(record, live, standby))):
-        return True
-    return any(drift.of_stable(record, live, plan))
 
 
 def _wait_until_started(run: Run, plan: Plan, launcher: Launcher, name: str) -> None:

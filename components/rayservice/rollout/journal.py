@@ -24,7 +24,7 @@ from rayservice.state.history import (
     config_part,
 )
 from rayservice.state.plan import Plan
-from rayservice.state.record import LEAVING_PHASES, Phase, Record, Strategy
+from rayservice.state.record import UNDOING_PHASES, Phase, Record, Strategy
 
 from .interfaces import Archive, Clock, Progress
 from .lease import Lease
@@ -192,7 +192,7 @@ class Journal:
         if attempt and record.update:
             spans = (*attempt.spans, Span(phase=record.phase, began=self._clock.now()))
             self._change(spans=spans, failure=attempt.failure or record.failure)
-        if record.phase not in (*LEAVING_PHASES, Phase.REVERTING):
+        if record.phase not in UNDOING_PHASES:
             self._store()
 
     def _note_pass(self) -> None:

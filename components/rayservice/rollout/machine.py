@@ -8,10 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from rayservice.health import drift
 from rayservice.model.errors import RayServiceError
 from rayservice.state import names
 from rayservice.state.errors import ClusterError
 from rayservice.state.generation import Stage
+from rayservice.state.live import Live
 from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
 from rayservice.state.record import SHARING_PHASES, Failure, Phase, Record, Strategy, Update
@@ -114,6 +116,26 @@ def drive(run: Run, record: Record) -> Outcome:
             outcome = outcome.with_setback(run, phase, error)
     publish_roles(run)
     return evidence.added_to(outcome)
+
+
+def has_work(record: Record, live: Live, plan: Plan) -> bool:
+    """Whether `converge` would resume or begin any update."""
+    if record.update or record.stable != (None if plan.suspend else plan.generation):
+        return True
+    return not plan.suspend and (needs_standby(record, lambda: live, plan) or needs_adjusting(record, live, plan))
+
+
+def needs_adjusting(record: Record, live: Live, plan: Plan) -> bool:
+    """Whether the stable generation, which must be the plan's, has to be changed in place."""
+    return any(drift.of_stable(record, live, plan))
+
+
+def needs_standby(record: Record, read_live: Callable[[], Live], plan: Plan) -> bool:
+    """Whether the plan's standby has to be started or changed. It reads the cluster only for one that runs."""
+    standby = plan.standby
+    if standby is None:
+        return False
+    return record.standby != standby.generation or any(drift.of_generation(record, read_live(), standby))
 
 
 def begun(record: Record, update: Update, candidate: str | None = None) -> Record:

@@ -38,6 +38,8 @@ SHARING_PHASES = (Phase.CANARY, Phase.ROLLING, Phase.SWITCHING, Phase.BAKING)
 """The candidate has passed the gate, and is being given traffic."""
 LEAVING_PHASES = (Phase.ROLLING_BACK, Phase.RESTARTING, Phase.RETURNING)
 """The candidate may still have traffic, and is giving it back."""
+UNDOING_PHASES = (*LEAVING_PHASES, Phase.REVERTING)
+"""A failed release may still answer clients, so the history, logs and labels must wait."""
 
 
 class Strategy(TextEnum):

@@ -7,7 +7,7 @@ from rayservice.health.evidence import LogEvent, explain, stored
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.outcome import Outcome
 from rayservice.rollout.run import Run
-from rayservice.state.record import LEAVING_PHASES, Phase
+from rayservice.state.record import UNDOING_PHASES, Phase
 
 _PATIENCE = 10
 _MARGIN = 1
@@ -28,7 +28,7 @@ class Evidence:
 
     def conclude(self, next_phase: Phase) -> None:
         """Once the old release has its traffic back, waits a little for the logs, and gives them to the history."""
-        if self._reading is None or next_phase in (*LEAVING_PHASES, Phase.REVERTING):
+        if self._reading is None or next_phase in UNDOING_PHASES:
             return
         (error, reading), self._reading, run = self._reading, None, self._run
         is_read = bool(wait([reading], _PATIENCE).done) and reading.exception() is None

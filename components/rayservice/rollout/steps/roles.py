@@ -9,7 +9,7 @@ from rayservice.pod.roles import role_of
 from rayservice.rollout.run import Run
 from rayservice.state import names
 from rayservice.state.errors import Refused
-from rayservice.state.record import LEAVING_PHASES, Phase
+from rayservice.state.record import UNDOING_PHASES, Phase
 
 # A write for each pod takes seconds in a large generation, in which nobody would watch the release or go back.
 _HURRIED = (Phase.SWITCHING, Phase.BAKING, Phase.ROLLING)
@@ -19,7 +19,7 @@ _MAX_IN_A_HURRY = 20
 def publish_roles(run: Run) -> None:
     """Does nothing on the way back. Labels only inform, so one that is refused is left as it is."""
     phase = run.record.phase
-    if phase in (*LEAVING_PHASES, Phase.REVERTING):
+    if phase in UNDOING_PHASES:
         return
     record = run.record.model_dump(mode="json")
     pods = [pod for pod in run.cluster.pods({names.SERVICE_LABEL: run.cluster.service}) if pod.generation]
