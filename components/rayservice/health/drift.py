@@ -34,7 +34,8 @@ class Drift:
     text: str
 
 
-def damage(record: Record, live: Live, generation: str) -> Iterator[Drift]:
+def edits_and_deletions(record: Record, live: Live, generation: str) -> Iterator[Drift]:
+    """Yields each of a generation's objects that was deleted, and each pod template that was edited."""
     entry = record.generations[generation]
     for key in sorted(set(entry.objects) - {item.key for item in live.objects}):
         yield Drift(DriftReason.DAMAGED, f"{key} was deleted")

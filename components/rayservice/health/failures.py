@@ -22,7 +22,7 @@ _LISTED = 10
 _UNANSWERED = "unanswered"
 _LOST = "forwarded requests"
 _RELATIVE = (protocol.GAVE_UP, protocol.ABANDONED, protocol.DROPPED)
-_WORDS = {
+_DESCRIPTIONS = {
     protocol.SERVER_ERROR: "answered 5xx",
     protocol.TIMED_OUT: "timed out (408)",
     protocol.BROKEN: "streams broke",
@@ -125,7 +125,7 @@ class Observed:
             for kind in _RELATIVE:
                 found[route, kind] = counts[kind] - self._tolerated(route, kind, baseline)
         for route, seconds, count in self._waiting:
-            if seconds > _patience(route, baseline):
+            if seconds > _max_silence(route, baseline):
                 found[route, _UNANSWERED] += count
         return +found
 
@@ -142,7 +142,7 @@ class Observed:
             headline = f"{failed} of {requests} requests failed, and none has succeeded for {MIN_SILENCE}s"
         else:
             return None
-        lines = [f"  {route}: {count} {_WORDS[kind]}" for (route, kind), count in found.most_common(_LISTED)]
+        lines = [f"  {route}: {count} {_DESCRIPTIONS[kind]}" for (route, kind), count in found.most_common(_LISTED)]
         return "\n".join([headline, *lines])
 
     def _tolerated(self, route: str, kind: str, baseline: Window | None) -> int:
@@ -158,8 +158,8 @@ class Observed:
         return int(expected + _DEVIATIONS * math.sqrt(expected))
 
 
-def _patience(route: str, baseline: Window | None) -> float:
-    """Returns for how long a request may hear nothing. On a route that is new, nobody knows."""
+def _max_silence(route: str, baseline: Window | None) -> float:
+    """Returns how long a request may go without a byte of its answer. A route with no baseline has no limit."""
     if baseline is None or route not in baseline.routes:
         return math.inf
     is_well_known = baseline.routes[route].get(protocol.REQUESTS, 0) >= _ENOUGH_REQUESTS

@@ -24,7 +24,7 @@ def of_queues(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def of_silent_helpers(snapshot: Snapshot) -> Iterator[Finding]:
-    """Explains pods that nothing has taken up. Each is so for a moment at every start."""
+    """Explains pods that their scheduler or the scaler has not handled yet. That is normal for a moment."""
     for pod in snapshot.pods:
         if pod.queue and not (pod.scheduled or pod.is_queued or pod.scheduler_message):
             text = f"no scheduler has taken up pod {pod.name}. Does the cluster run {pod.scheduler_name}?"

@@ -52,7 +52,7 @@ def stateful_set(
     if slice_of(group):
         template["spec"]["affinity"] = tpu.affinity(template["spec"].get("affinity", {}), name)
     if first:
-        template["spec"] = _like(first["spec"]["template"], template, own)
+        template["spec"] = _spec_like_sibling(first["spec"]["template"], template, own)
     spec = {
         "replicas": 0,
         "serviceName": names.hosts_name(generation),
@@ -108,7 +108,7 @@ def _variables(generation: str, group: Group, index: int, given: Collection[str]
     return {name: entry for name, entry in found.items() if name not in given}
 
 
-def _like(live: Document, rendered: Document, own: dict[str, Document]) -> Document:
+def _spec_like_sibling(live: Document, rendered: Document, own: dict[str, Document]) -> Document:
     """Returns a sibling's pod spec with this replica's place in it.
 
     A later release of this package may render a pod that needs files which this generation's ConfigMap lacks.

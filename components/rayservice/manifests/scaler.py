@@ -1,4 +1,4 @@
-"""The pod that runs Ray's autoscaler for one generation, and what it may do."""
+"""The scaler's objects. That pod runs Ray's autoscaler for one generation, and starts its multi-host replicas."""
 
 import json
 from collections.abc import Collection
@@ -156,7 +156,7 @@ def _variables(place: Placement, generation: str) -> list[Document]:
         **({"hasKueue": True} if _uses_kueue(service) else {}),
         "workers": {
             group.name: {
-                **_made_of(generation, group),
+                **_workload_of(generation, group),
                 "resources": ray_start.offer(service, group),
             }
             for group in service.groups[1:]
@@ -174,5 +174,5 @@ def _variables(place: Placement, generation: str) -> list[Document]:
     return variables
 
 
-def _made_of(generation: str, group: Group) -> Document:
+def _workload_of(generation: str, group: Group) -> Document:
     return {"hosts": group.hosts} if group.hosts > 1 else {"deployment": names.deployment_name(generation, group.name)}

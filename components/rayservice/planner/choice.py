@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Collection
 
 from rayservice.clients.kube.client import KubeClient
-from rayservice.health.drift import Drift, DriftReason, damage
+from rayservice.health.drift import Drift, DriftReason, edits_and_deletions
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.state.generation import Stage
@@ -18,7 +18,7 @@ _REFERENCE_KINDS = {"configMap": "ConfigMap", "secret": "Secret"}
 
 
 class Chooser:
-    """Takes the main release first, then the standby. `overdue` says why the stable generation must go, if it must."""
+    """Takes the main release first, then the standby. `overdue` says why the stable one is due for replacement."""
 
     def __init__(
         self, cluster: KubeClient, record: Record, live: Live, owner: str, key: bytes, overdue: Callable[[], str | None]
@@ -38,7 +38,7 @@ class Chooser:
         identity = identity_of(release, self._key, references)
         if release.earlier and not self._fitting(release, identity):
             earlier = identity_of(release.earlier, self._key, references)
-            identity = earlier if any(map(self._was_read_earlier, self._fitting(release, earlier))) else identity
+            identity = earlier if any(map(self._is_from_first_release, self._fitting(release, earlier))) else identity
         generation = self._reusable(release, identity) or self._unused_name(release, identity)
         self._chosen.append(generation)
         return plan_of(release, self._owner, generation, identity, self._key)
@@ -46,8 +46,8 @@ class Chooser:
     def _fitting(self, release: ResolvedSpec, identity: Identity) -> list[str]:
         return [name for name in self._record.generations if self._fits(name, release, identity, bool(self._chosen))]
 
-    def _was_read_earlier(self, generation: str) -> bool:
-        """Whether 063d03c made the generation. For a later one, a difference between the readings is a real edit."""
+    def _is_from_first_release(self, generation: str) -> bool:
+        """Whether 063d03c made the generation. For a later one, the two readings differ only by a real edit."""
         head = self._cluster.get("Deployment", deployment_name(generation, HEAD_GROUP))
         annotations = head["spec"]["template"]["metadata"].get("annotations", {}) if head else {}
         return CONFIG_FORMAT_ANNOTATION not in annotations
@@ -60,7 +60,8 @@ class Chooser:
         if stays and (why := self._overdue()):
             self.is_recovery = True
             self.drift.append(Drift(DriftReason.UNHEALTHY, why))
-        damaged = {name: found for name in fitting if (found := next(damage(record, self._live, name), None))}
+        first = {name: next(edits_and_deletions(record, self._live, name), None) for name in fitting}
+        damaged = {name: found for name, found in first.items() if found}
         self.drift += damaged.values()
         unusable = {*damaged, *self._chosen, record.stable if self.is_recovery else None}
         return next((name for name in fitting if name not in unusable), None)
@@ -71,13 +72,13 @@ class Chooser:
             return False
         if release.spec.suspend:
             return entry.identity == identity
-        if self._is_finished(name):
+        if self._is_retired_or_failed(name):
             return False
         if release.spec.rollout.serve_updates == "in-place" and name == record.stable and not is_standby:
             return (entry.identity.cluster, entry.identity.epoch) == (identity.cluster, identity.epoch)
         return entry.identity == identity
 
-    def _is_finished(self, name: str) -> bool:
+    def _is_retired_or_failed(self, name: str) -> bool:
         """Whether the generation has failed or is being stopped, so that the same release needs a fresh one."""
         record, entry = self._record, self._record.generations[name]
         if record.phase == Phase.SUSPENDING:

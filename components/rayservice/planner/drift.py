@@ -28,7 +28,7 @@ def drift_since_deployed(cluster: KubeClient, record: Record, live: Live, histor
     found = list(_of_shared(cluster, live, deployed, deployed if is_same else _shared_of(cluster, history.asked)))
     if record.phase == Phase.SETTLED and record.stable in record.generations:
         for generation in record.generations.keys() & {record.stable, record.standby}:
-            found += drift.damage(record, live, generation)
+            found += drift.edits_and_deletions(record, live, generation)
         serving = next((item.name for item in live.serve_services), "")
         plan = _as_passed(record, record.stable, serve_service=serving, standby=_as_passed(record, record.standby))
         assert plan

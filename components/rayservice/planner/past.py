@@ -24,7 +24,7 @@ from rayservice.state.identity import identity_of, is_keyed
 
 
 @dataclass(frozen=True)
-class Past:
+class PastConfig:
     service: ResolvedSpec
     references: dict[str, str] = field(default_factory=dict)
     is_stored: bool = True
@@ -35,17 +35,17 @@ class Past:
 
 def config_of(
     cluster: KubeClient, history: History, generation: str, entry: Generation, today: ResolvedSpec, key: bytes
-) -> Past | None:
+) -> PastConfig | None:
     """Returns what a generation last passed with. Its code is fetched only if that is not today's."""
     archive = Archive(cluster)
     stored = archive.config(history.running.get(generation))
     if stored and stored.identity == entry.identity:
         is_todays = not stored.code or (today.code and today.code.digest == stored.code)
         if service := resolved_config(today.name, stored, b"" if is_todays else archive.code_of(generation) or b""):
-            return Past(service, stored.references)
+            return PastConfig(service, stored.references)
     with suppress(ValueError, LookupError, StopIteration):  # Its objects may have been deleted or edited.
         service = _from_live_objects(cluster, generation, entry, today)
-        return Past(service, is_stored=False, is_exact=identity_of(service, key, {}) == entry.identity)
+        return PastConfig(service, is_stored=False, is_exact=identity_of(service, key, {}) == entry.identity)
     return None
 
 

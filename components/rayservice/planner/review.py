@@ -14,7 +14,7 @@ from rayservice.state.history import Attempt, History, Release
 from rayservice.state.identity import Identity, digest
 
 from .drift import drift_since_deployed
-from .past import Past, config_of
+from .past import PastConfig, config_of
 from .planner import PlanResult
 
 _MAX_CHANGES = 20
@@ -37,7 +37,7 @@ def review(cluster: KubeClient | None, service: ResolvedSpec, found: PlanResult,
     record, plan = found.record, found.plan
     history = Archive(cluster).history() if cluster else History()
 
-    def past_of(generation: str | None) -> Past | None:
+    def past_of(generation: str | None) -> PastConfig | None:
         entry = record.generations.get(generation or "")
         if not (cluster and generation and entry and entry.serve_digest):
             return None
@@ -48,7 +48,7 @@ def review(cluster: KubeClient | None, service: ResolvedSpec, found: PlanResult,
     changes = _changes(past, service, found)
     releases = {plan.generation: _release(service, plan.identity, found, changes, pinned)}
     if plan.standby and service.standby:
-        before = past_of(plan.standby.generation) or past_of(record.standby) or Past(service, found.references)
+        before = past_of(plan.standby.generation) or past_of(record.standby) or PastConfig(service, found.references)
         own = [line for line in _changes(before, service.standby, found) if line not in changes]
         releases[plan.standby.generation] = _release(service.standby, plan.standby.identity, found, own)
     if past and record.stable and record.stable not in releases and past.is_exact and not past.is_stored:
@@ -61,7 +61,7 @@ def review(cluster: KubeClient | None, service: ResolvedSpec, found: PlanResult,
     return Review(releases, tuple(dict.fromkeys(drift)), is_complete, history.revisions.get(pinned or 0))
 
 
-def _changes(past: Past | None, service: ResolvedSpec, found: PlanResult) -> list[str]:
+def _changes(past: PastConfig | None, service: ResolvedSpec, found: PlanResult) -> list[str]:
     if past is None:
         return []
     edited = [

@@ -70,7 +70,7 @@ def _converge(run: Run, request: Request) -> Outcome:
             continue
         if (outcome := machine.drive(run, record)).failure:
             return outcome
-        tidy(run, plan)
+        clean_up(run, plan)
     route_to_standby(run, plan)
     collect_garbage(run)
     return Outcome()
@@ -144,7 +144,7 @@ def _strategy(run: Run, plan: Plan) -> Strategy:
     return Strategy(plan.settings.strategy)
 
 
-def tidy(run: Run, plan: Plan) -> None:
+def clean_up(run: Run, plan: Plan) -> None:
     """Points the Services at the stable generation, stops those with no role, and restores the stable one's size."""
     if run.record.standby not in (None, plan.generation, plan.standby_generation):
         run.writer.save(run.record.but(standby=None))

@@ -22,7 +22,7 @@ from .errors import ReleaseFailed, RolloutError
 from .outcome import Outcome, announce_failure
 from .run import Run
 from .steps import bake, canary, drain, gate, pull, switch
-from .steps.evidence import Evidence
+from .steps.evidence import EvidenceCollector
 from .steps.roles import publish_roles
 from .strategies import in_place, recreate, rolling, standby, suspend
 
@@ -89,7 +89,7 @@ def drive(run: Run, record: Record) -> Outcome:
     """Stores the record, and runs its update from the phase that it is in to the end."""
     run.writer.save(record)
     run.history.enter()
-    outcome, plan, evidence = Outcome(), stored_plan(run), Evidence(run)
+    outcome, plan, evidence = Outcome(), stored_plan(run), EvidenceCollector(run)
     while update := run.record.update:
         phase, error = run.record.phase, None
         publish_roles(run)

@@ -8,7 +8,7 @@ from rayservice.state.reasons import Reason
 from rayservice.state.record import Failure, Phase, Record
 
 from . import machine
-from .converge import route_to_standby, tidy
+from .converge import clean_up, route_to_standby
 from .errors import TakenOver
 from .failsafe import can_be_cancelled
 from .garbage import delete_pullers
@@ -58,12 +58,12 @@ class Failsafe:
             if version != seen:
                 seen, since = version, run.now()
             is_due = record.is_cancelled or run.now() >= since + LAPSE
-            if is_ours and is_due and run.writer.take_over(_as_left(record), version):
+            if is_ours and is_due and run.writer.take_over(_with_takeover(record), version):
                 return True
             run.clock.sleep(POLL)
 
 
-def _as_left(record: Record) -> Record:
+def _with_takeover(record: Record) -> Record:
     """A cancelled update is marked as failed in the write that takes the lease, so that no restart forgets it."""
     update = record.update
     if record.is_cancelled and update and can_be_cancelled(record):
@@ -71,7 +71,7 @@ def _as_left(record: Record) -> Record:
     return record.but(update=update, is_cancelled=False, is_taken_over=True)
 
 
-def _is_of(record: Record, plan: Plan) -> bool:
+def _belongs_to_plan(record: Record, plan: Plan) -> bool:
     """Whether the update is this plan's own, and not one that an earlier run has left for it to undo."""
     if record.phase == Phase.WARMING:
         return record.candidate == plan.standby_generation
@@ -85,12 +85,12 @@ def _finish(run: Run) -> None:
     run.history.note_takeover()
     if run.record.plan:
         plan, record = machine.stored_plan(run), run.record
-        if not (machine.is_going_back(record) or (_is_of(record, plan) and not record.failure)):
+        if not (machine.is_going_back(record) or (_belongs_to_plan(record, plan) and not record.failure)):
             record = machine.resumed(record, plan, machine.is_serving(run))
         if failure := machine.drive(run, record).failure:
             run.progress.warn(str(failure))
         elif plan.generation in run.record.generations:
-            tidy(run, plan)
+            clean_up(run, plan)
             route_to_standby(run, plan)
     delete_pullers(run, run.cluster.objects())
     run.writer.lease.release()

@@ -40,12 +40,15 @@ def larger(one: Size, other: Size) -> Size:
 
 
 def following(size: Size, live: Size) -> Size:
-    """Grows a size to the live one. A model that woke while another fell asleep stays out: they may share a GPU."""
+    """Grows a size to the live one.
 
-    def awake(replicas: Mapping[str, Mapping[str, int]]) -> set[tuple[str, str]]:
+    If a deployment has scaled to zero since, one that has scaled up from zero is left out: they may share a GPU.
+    """
+
+    def with_replicas(replicas: Mapping[str, Mapping[str, int]]) -> set[tuple[str, str]]:
         return {(application, name) for application, counts in replicas.items() for name in counts}
 
-    if not awake(size.replicas) <= awake(live.replicas):
+    if not with_replicas(size.replicas) <= with_replicas(live.replicas):
         known = {
             application: {name: live.replicas.get(application, {}).get(name, 0) for name in counts}
             for application, counts in size.replicas.items()

@@ -77,7 +77,7 @@ def chosen(service, running, monkeypatch, by_063d03c=True):
     entry = SimpleNamespace(owner="owner", identity=identity(running), stage=Stage.NEW, revision=1)
     roles = {"stable": "old", **dict.fromkeys(("candidate", "standby", "phase", "strategy"))}
     record = SimpleNamespace(generations={"old": entry}, deleted=[], **roles)
-    monkeypatch.setattr("rayservice.planner.choice.damage", lambda *_: iter(()))
+    monkeypatch.setattr("rayservice.planner.choice.edits_and_deletions", lambda *_: iter(()))
     cluster, live = SimpleNamespace(namespace="ml", get=lambda *_: head), SimpleNamespace(generations=[])
     return Chooser(cluster, record, live, "owner", b"key", lambda: None).plan_for(service)
 

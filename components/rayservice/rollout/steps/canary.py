@@ -67,7 +67,7 @@ class Canary:
                 self._take(step, f"step {number} of {total}")
         if not self._is_rolling:
             self._grow("100%")
-            self._grow_those_scaled_in_code()
+            self._match_replicas_autoscaled_in_code()
 
     def keep_weight(self) -> None:
         """Runs during every wait. The order lapses unless it is renewed, and pods come and go on both sides."""
@@ -138,7 +138,7 @@ class Canary:
         """Keeps its autoscalers from shrinking it as its part falls, since it may get all requests back at once."""
         run, entry = self._run, self._run.record.generations[self._stable]
         last_good = read_runtime(run, self._stable).serve
-        for item in _scaled_in_code(run.observe(self._stable), last_good or self._plan.serve):
+        for item in _autoscaled_in_code(run.observe(self._stable), last_good or self._plan.serve):
             run.progress.warn(f"In {self._stable}, {item} may shrink: its autoscaling_config is in the code only.")
         if not (last_good and (entry.max_sizes or serve.autoscales(last_good))):
             return
@@ -170,11 +170,11 @@ class Canary:
         readiness.pass_checks(plan.settings.checks)
         set_budget(run, self._new, snapshot, plan.sizes)
 
-    def _grow_those_scaled_in_code(self) -> None:
+    def _match_replicas_autoscaled_in_code(self) -> None:
         """Gives those deployments the stable generation's replicas. That restarts them, so they get no requests."""
         run, plan, entry = self._run, self._plan, self._run.record.generations[self._new]
         config, wanted = read_runtime(run, self._new).serve or plan.serve, entry.full_size.replicas
-        found = _scaled_in_code(look(run, self._new, plan.settings.ready_timeout), config)
+        found = _autoscaled_in_code(look(run, self._new, plan.settings.ready_timeout), config)
         if any(
             item.target < min(item.max_replicas, wanted.get(item.application, {}).get(item.name, 0)) for item in found
         ):
@@ -186,7 +186,7 @@ class Canary:
         return larger(full_size(self._run, self._stable), live_size(self._run, self._stable))
 
 
-def _scaled_in_code(snapshot: Snapshot, config: Document) -> list[Deployment]:
+def _autoscaled_in_code(snapshot: Snapshot, config: Document) -> list[Deployment]:
     """Returns the deployments that autoscale by bounds that the Serve config does not have, and so cannot change."""
     deployments = (item for item in (snapshot.serve or Serve()).deployments if item.max_replicas)
     return [

@@ -30,13 +30,13 @@ _FORWARDING_REFRESH = 5
 def retire_predecessor(run: Run, plan: Plan) -> None:
     """The candidate is the stable generation by now, and the one before it has no role."""
     set_selector(run, plan, run.record.stable)
-    retire_others(run, spared(run.record, plan))
+    retire_others(run, generations_to_keep(run.record, plan))
 
 
 def discard_candidate(run: Run, plan: Plan) -> None:
     """Keeps its pods for `keepFailed`, unless the stable generation needs their room."""
     record, candidate = run.record, run.record.candidate
-    if candidate and candidate in spared(record, plan):
+    if candidate and candidate in generations_to_keep(record, plan):
         return
     took_room = record.strategy in (Strategy.ROLLING, Strategy.RECREATE)
     if record.strategy == Strategy.ROLLING and record.failure:
@@ -51,7 +51,7 @@ def discard_candidate(run: Run, plan: Plan) -> None:
     try_to_restore(run, plan)
 
 
-def spared(record: Record, plan: Plan) -> set[str | None]:
+def generations_to_keep(record: Record, plan: Plan) -> set[str | None]:
     """Returns the generations that have a role or are in the plan, without a candidate that has failed."""
     kept = {record.stable, record.standby, *plan.generations}
     harmless = [Reason.SUPERSEDED, Reason.SELECTED_BY_HAND]
@@ -117,7 +117,7 @@ def _wait_until_quiet(run: Run, generation: str, details: Document) -> Reports:
         if quiet and action == protocol.HANG_UP:
             return reports
         if not quiet and run.now() >= end:
-            _cut(run, generation, reports, settings.drain_timeout)
+            _cut_requests(run, generation, reports, settings.drain_timeout)
             return reports
         if _is_forwarding(reports) and run.now() >= refreshed + _FORWARDING_REFRESH:
             forward_to_fallback(run, generation)
@@ -136,7 +136,7 @@ def _is_forwarding(reports: Reports) -> bool:
     return any(report and report.forwarding for report in reports.values())
 
 
-def _cut(run: Run, generation: str, reports: Reports, timeout: float) -> None:
+def _cut_requests(run: Run, generation: str, reports: Reports, timeout: float) -> None:
     run.writer.orders.send(run.pods(generation), protocol.HANG_UP)
     oldest = [f"{request} in pod {pod}" for pod, report in reports.items() if report for request in report.oldest]
     silent = [f"pod {pod} gave no count" for pod, report in reports.items() if report is None or report.unseen]

@@ -9,12 +9,12 @@ from rayservice.rollout.outcome import Outcome
 from rayservice.rollout.run import Run
 from rayservice.state.record import UNDOING_PHASES, Phase
 
-_PATIENCE = 10
+_READ_TIMEOUT = 10
 _MARGIN = 1
 
 
-class Evidence:
-    """Of one update. What was logged before that began is no evidence against it."""
+class EvidenceCollector:
+    """Serves one update, and reads only what was logged since that began."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._began = run, run.clock.now()
@@ -31,7 +31,7 @@ class Evidence:
         if self._reading is None or next_phase in UNDOING_PHASES:
             return
         (error, reading), self._reading, run = self._reading, None, self._run
-        is_read = bool(wait([reading], _PATIENCE).done) and reading.exception() is None
+        is_read = bool(wait([reading], _READ_TIMEOUT).done) and reading.exception() is None
         events = [event.redacted(run.progress.redact) for event in reading.result()] if is_read else []
         text = run.progress.redact(str(error))
         text = "\n".join([text, *explain(events, error.reason, text)])

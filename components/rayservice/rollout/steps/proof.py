@@ -1,6 +1,6 @@
 """Runs a replica of every deployment, since Serve calls one with none healthy without ever having run its code.
 
-Deployments that scale to zero are woken together, or one at a time if they share a GPU or anything else.
+Deployments that scale to zero get a replica all at once, or one at a time if those do not fit together.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,25 +22,25 @@ class Proof:
         self, settle: Callable[[Document], Snapshot], config: Document, own: Document, replicas: Replicas
     ) -> None:
         self._settle, self._config, self._replicas = settle, config, replicas
-        self._sleepers: list[_Key] = [
+        self._scale_to_zero: list[_Key] = [
             (application, listed["name"])
             for application, listed in serve.deployments(own)
             if (listed.get("autoscaling_config") or {}).get("min_replicas") == 0
         ]
-        """Those that scale to zero. One whose bounds are in the code is added when Serve shows it."""
+        """By application and name. One whose bounds are in the code is added when Serve shows it."""
 
     def run(self) -> Snapshot:
         try:
-            return self._together()
+            return self._all_at_once()
         except ReleaseFailed as failure:
-            if failure.reason != Reason.REPLICAS_DO_NOT_FIT or len(self._sleepers) < 2:
+            if failure.reason != Reason.REPLICAS_DO_NOT_FIT or len(self._scale_to_zero) < 2:
                 raise
-        return self._in_turn()
+        return self._one_at_a_time()
 
-    def _together(self) -> Snapshot:
+    def _all_at_once(self) -> Snapshot:
         config = self._config
-        for key in self._sleepers:
-            config = _awake(config, key)
+        for key in self._scale_to_zero:
+            config = _with_a_replica(config, key)
         while True:
             snapshot, settled = self._observe(config), config
             for item in _deployments(snapshot):
@@ -51,12 +51,12 @@ class Proof:
                     _require_replica(item)
                 return snapshot
 
-    def _in_turn(self) -> Snapshot:
-        """Ends with only those awake that the stable generation has awake, so that the others leave them room."""
-        for key in self._sleepers:  # The list may grow meanwhile.
+    def _one_at_a_time(self) -> Snapshot:
+        """Ends with replicas only of those that have some in the stable generation, so that those have room."""
+        for key in self._scale_to_zero:  # The list may grow meanwhile.
             config = self._config
-            for other in self._sleepers:
-                config = _awake(config, key) if other == key else _asleep(config, other)
+            for other in self._scale_to_zero:
+                config = _with_a_replica(config, key) if other == key else _with_no_replica(config, other)
             deployments = _deployments(self._observe(config))
             for item in deployments:
                 if (item.application, item.name) == key:
@@ -64,8 +64,8 @@ class Proof:
         config = self._config
         for item in deployments:
             key, wanted = (item.application, item.name), self._replicas.get(item.application, {}).get(item.name, 0)
-            if key in self._sleepers:
-                config = _awake(config, key) if wanted else _asleep(config, key)
+            if key in self._scale_to_zero:
+                config = _with_a_replica(config, key) if wanted else _with_no_replica(config, key)
             if item.target < self._wanted(item) and not _bounds(self._config, key):
                 config = serve.with_min_replicas(config, *key, self._wanted(item))
         return self._settle(config)
@@ -73,18 +73,18 @@ class Proof:
     def _observe(self, config: Document) -> Snapshot:
         snapshot = self._settle(config)
         idle = [(item.application, item.name) for item in _deployments(snapshot) if not item.min_replicas]
-        self._sleepers += [key for key in idle if key not in self._sleepers]
+        self._scale_to_zero += [key for key in idle if key not in self._scale_to_zero]
         return snapshot
 
     def _wanted(self, item: Deployment) -> int:
         return min(item.max_replicas, self._replicas.get(item.application, {}).get(item.name, 0))
 
 
-def _awake(config: Document, key: _Key) -> Document:
+def _with_a_replica(config: Document, key: _Key) -> Document:
     return config if _bounds(config, key).get("min_replicas") else serve.with_min_replicas(config, *key, 1)
 
 
-def _asleep(config: Document, key: _Key) -> Document:
+def _with_no_replica(config: Document, key: _Key) -> Document:
     """A minimum of 0 alone frees nothing for `downscale_delay_s`. Serve goes to `initial_replicas` at once."""
     if serve.listed_deployment(config, *key).get("num_replicas") == 0:
         return config

@@ -12,8 +12,8 @@ from rayservice.state.errors import Refused
 from rayservice.state.record import UNDOING_PHASES, Phase
 
 # A write for each pod takes seconds in a large generation, in which nobody would watch the release or go back.
-_HURRIED = (Phase.SWITCHING, Phase.BAKING, Phase.ROLLING)
-_MAX_IN_A_HURRY = 20
+_TIME_CRITICAL = (Phase.SWITCHING, Phase.BAKING, Phase.ROLLING)
+_MAX_PODS_WHEN_TIME_CRITICAL = 20
 
 
 def publish_roles(run: Run) -> None:
@@ -23,7 +23,7 @@ def publish_roles(run: Run) -> None:
         return
     record = run.record.model_dump(mode="json")
     pods = [pod for pod in run.cluster.pods({names.SERVICE_LABEL: run.cluster.service}) if pod.generation]
-    if phase in _HURRIED and len(pods) > _MAX_IN_A_HURRY:
+    if phase in _TIME_CRITICAL and len(pods) > _MAX_PODS_WHEN_TIME_CRITICAL:
         pods = [pod for pod in pods if pod.is_head]
     for pod in pods:
         labels = {names.ROLE_LABEL: role_of(pod.generation, record)}

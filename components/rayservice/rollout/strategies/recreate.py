@@ -3,7 +3,7 @@
 from rayservice.model.groups import HEAD_GROUP
 from rayservice.rollout.run import Run
 from rayservice.rollout.steps import selectors
-from rayservice.rollout.steps.drain import drain, retire_others, spared
+from rayservice.rollout.steps.drain import drain, generations_to_keep, retire_others
 from rayservice.rollout.steps.shutdown import stop, wait_until_gone
 from rayservice.rollout.steps.sizes import full_size, try_to_restore
 from rayservice.state.plan import Plan
@@ -34,5 +34,5 @@ def restart_stable(run: Run, plan: Plan) -> None:
 
 
 def _stop_others(run: Run, plan: Plan) -> None:
-    for generation in retire_others(run, spared(run.record, plan)):
+    for generation in retire_others(run, generations_to_keep(run.record, plan)):
         wait_until_gone(run, generation)
