@@ -6,14 +6,13 @@ They are there only on request, so that the cluster starts no slower and every o
 import json
 import shutil
 import signal
-import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from testbed import golang, layout
-from testbed.install import DevError, Job, install, locked, remove, say, tail
-from testbed.kubectl import kubectl
+from testbed.install import DevError, Job, install, locked, say, tail
+from testbed.kubectl import install_crds, kubectl, start_controller
 
 NAMESPACE, NAME, LISTENER = "infra", "public", "web"
 GATEWAY = f"{NAMESPACE}/{NAME}"
@@ -59,34 +58,20 @@ def ensure_crds() -> Path:
 
 
 def _fetch(job: Job) -> None:
-    modules = job.target / "modules"
-    env = {"GOMODCACHE": str(modules), "GOWORK": "off"}
-    job.run(golang.ensure(), "mod", "download", "-modcacherw", _MODULE, env=env)
-    for file in (modules / _MODULE / "config/crd/standard").glob("*.yaml"):
-        if "\nkind: CustomResourceDefinition\n" in file.read_text():
-            shutil.copyfile(file, job.target / file.name)
-    remove(modules)
+    with golang.downloaded(job, _MODULE) as source:
+        for file in (source / "config/crd/standard").glob("*.yaml"):
+            if "\nkind: CustomResourceDefinition\n" in file.read_text():
+                shutil.copyfile(file, job.target / file.name)
 
 
 @contextmanager
 def serving() -> Iterator[None]:
     """Serve GATEWAY at ADDRESS, and then remove the CRDs with every route. The caller must be inside `./dev run`."""
-    crds, log = f"--filename={ensure_crds()}", layout.DAEMON_LOGS / "gateway.log"
+    crds, log = ensure_crds(), layout.DAEMON_LOGS / "gateway.log"
     with locked("gateway", "serving Gateway API"), ExitStack() as cleanup:
-        cleanup.callback(kubectl, "delete", "--ignore-not-found", crds)
-        kubectl("apply", "--server-side", crds)
-        kubectl("wait", "--for=condition=Established", "--timeout=120s", crds)
+        install_crds(cleanup, crds)
         kubectl("apply", "--filename=-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": _OBJECTS}))
-        traefik = subprocess.Popen(
-            [layout.CONDA / "bin/traefik", *_TRAEFIK_FLAGS],
-            cwd=layout.STATE,
-            env={"KUBECONFIG": str(layout.KUBECONFIG)},
-            stdin=subprocess.DEVNULL,
-            stdout=cleanup.enter_context(log.open("w")),
-            stderr=subprocess.STDOUT,
-        )
-        cleanup.enter_context(traefik)
-        cleanup.callback(traefik.kill)
+        start_controller(cleanup, log, layout.CONDA / "bin/traefik", *_TRAEFIK_FLAGS)
         try:
             kubectl("wait", "--for=condition=Programmed", "--timeout=120s", "-n", NAMESPACE, f"gateway/{NAME}")
         except DevError as error:

@@ -3,10 +3,12 @@
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from testbed import layout
-from testbed.install import Job, install
+from testbed.install import Job, install, remove
 
 # GOTOOLCHAIN lets Go fetch the patch release that Pulumi asks for, which conda-forge may not have yet.
 ENV = {"CGO_ENABLED": "0", "GOGC": "400", "GOTOOLCHAIN": "auto", "GOWORK": "off"}
@@ -23,6 +25,15 @@ def new_module(job: Job, name: str) -> tuple[Path, Path]:
         (module / file).unlink(missing_ok=True)
     job.run(go, "mod", "init", "testbed", cwd=module, env=ENV)
     return go, module
+
+
+@contextmanager
+def downloaded(job: Job, module: str) -> Iterator[Path]:
+    """Yield the folder of a module's source, for its files, and then remove it."""
+    modules = job.target / "modules"
+    job.run(ensure(), "mod", "download", "-modcacherw", module, env={"GOMODCACHE": str(modules), "GOWORK": "off"})
+    yield modules / module
+    remove(modules)
 
 
 def ensure() -> Path:

@@ -16,7 +16,7 @@ from typing import Any
 
 from testbed import golang, layout
 from testbed.install import DevError, Job, install, locked, tail
-from testbed.kubectl import kubectl
+from testbed.kubectl import kubectl, start_controller
 
 API_VERSION = "kueue.x-k8s.io/v1beta2"
 LOG = layout.DAEMON_LOGS / "kueue.log"
@@ -68,16 +68,8 @@ def running(namespace: str) -> Iterator[None]:
         cleanup.callback(kubectl, "delete", "--ignore-not-found", "--filename=-", stdin=objects)
         kubectl("apply", "--filename=-", stdin=objects)
         (certificates / "config.yaml").write_text(json.dumps(_config(certificates)))
-        process = subprocess.Popen(
-            [folder / "kueue", f"--config={certificates / 'config.yaml'}", "--zap-log-level=2"],
-            cwd=layout.STATE,
-            env={"KUBECONFIG": str(layout.KUBECONFIG)},
-            stdin=subprocess.DEVNULL,
-            stdout=cleanup.enter_context(LOG.open("w")),
-            stderr=subprocess.STDOUT,
-        )
-        cleanup.enter_context(process)
-        cleanup.callback(process.kill)
+        flags = (f"--config={certificates / 'config.yaml'}", "--zap-log-level=2")
+        process = start_controller(cleanup, LOG, folder / "kueue", *flags)
         _wait(process, lambda: _mount_certificates(certificates))
         flavor = _listed({"apiVersion": API_VERSION, "kind": "ResourceFlavor", **_named("any")})
         _wait(process, lambda: kubectl("apply", "--filename=-", stdin=flavor))

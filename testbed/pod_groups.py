@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from testbed import golang, layout
-from testbed.install import Job, install, locked, remove
-from testbed.kubectl import kubectl
+from testbed.install import Job, install, locked
+from testbed.kubectl import install_crds
 
 _CRDS = {
     "volcano.sh/volcano@v1.14.1": "config/crd/volcano/bases/scheduling.volcano.sh_podgroups.yaml",
@@ -21,20 +21,15 @@ def ensure() -> Path:
 
 
 def _fetch(job: Job) -> None:
-    modules = job.target / "modules"
     for module, path in _CRDS.items():
-        env = {"GOMODCACHE": str(modules), "GOWORK": "off"}
-        job.run(golang.ensure(), "mod", "download", "-modcacherw", module, env=env)
-        shutil.copyfile(modules / module / path, job.target / Path(path).name)
-    remove(modules)
+        with golang.downloaded(job, module) as source:
+            shutil.copyfile(source / path, job.target / Path(path).name)
 
 
 @contextmanager
 def crds() -> Iterator[None]:
     """Install the CRDs, and then remove them with every object. The caller must be inside `./dev run`."""
-    files = f"--filename={ensure()}"
+    folder = ensure()
     with locked("pod-group-crds", "using the PodGroup CRDs"), ExitStack() as cleanup:
-        cleanup.callback(kubectl, "delete", "--ignore-not-found", files)
-        kubectl("apply", "--server-side", files)
-        kubectl("wait", "--for=condition=Established", "--timeout=120s", files)
+        install_crds(cleanup, folder)
         yield

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from testbed import debian, golang, layout
-from testbed.install import Job, install, locked, remove
-from testbed.kubectl import kubectl
+from testbed.install import Job, install, locked
+from testbed.kubectl import install_crds
 
 FOLDER = layout.TOOLS / "prometheus"
 PROMETHEUS, PROMTOOL = FOLDER / "env/bin/prometheus", FOLDER / "promtool"
@@ -25,20 +25,15 @@ def ensure() -> Path:
 def _fetch(job: Job) -> None:
     job.create_conda_env(job.target / "env", _PACKAGE)
     debian.unpack_promtool(job)  # conda-forge's Prometheus lacks it, and Debian's lacks Kubernetes discovery.
-    modules = job.target / "modules"
-    env = {"GOMODCACHE": str(modules), "GOWORK": "off"}
-    job.run(golang.ensure(), "mod", "download", "-modcacherw", _MODULE, env=env)
-    for name in _CRDS:
-        shutil.copyfile(modules / _MODULE / "example/prometheus-operator-crd" / name, job.target / name)
-    remove(modules)
+    with golang.downloaded(job, _MODULE) as source:
+        for name in _CRDS:
+            shutil.copyfile(source / "example/prometheus-operator-crd" / name, job.target / name)
 
 
 @contextmanager
 def crds() -> Iterator[None]:
     """Install the CRDs, and then remove them with every object. The caller must be inside `./dev run`."""
-    files = [f"--filename={ensure() / name}" for name in _CRDS]
+    files = [ensure() / name for name in _CRDS]
     with locked("prometheus-crds", "using the Prometheus Operator's CRDs"), ExitStack() as cleanup:
-        cleanup.callback(kubectl, "delete", "--ignore-not-found", *files)
-        kubectl("apply", "--server-side", *files)
-        kubectl("wait", "--for=condition=Established", "--timeout=120s", *files)
+        install_crds(cleanup, *files)
         yield
