@@ -9,7 +9,7 @@ from rayservice.health.drift import DriftReason
 from rayservice.model.errors import RayServiceError
 from rayservice.model.units import format_duration
 from rayservice.planner.healing import HEAL_REFUSED, fingerprint
-from rayservice.state import names
+from rayservice.state.names import ALL_API_VERSIONS, GENERATION_LABEL, GUARD_TYPE, ROLLOUT_TYPE, bare_kind
 from rayservice.status.read import note_changes
 
 from .automation import Locked, Project, PulumiFailed, Step, Stopped, Watched, name_of
@@ -19,14 +19,10 @@ _AFTER_AN_ERROR = 30
 _FIRST_BACKOFF = 60
 _LONGEST_BACKOFF = 3600
 
-
 _CHILD_TYPES = {
-    names.ROLLOUT_TYPE,
-    names.GUARD_TYPE,
-    *(
-        f"kubernetes:{'core/v1' if api == 'v1' else api}:{names.bare_kind(kind)}"
-        for kind, api in names.ALL_API_VERSIONS.items()
-    ),
+    ROLLOUT_TYPE,
+    GUARD_TYPE,
+    *(f"kubernetes:{'core/v1' if api == 'v1' else api}:{bare_kind(kind)}" for kind, api in ALL_API_VERSIONS.items()),
 }
 _NO_CHANGE = ("same", "refresh", "read")
 # `keepFailed` may have left a release running for someone to look at, and Kubernetes restarts pods by itself.
@@ -177,7 +173,7 @@ def _safe_text(error: Exception) -> str:
 
 
 def _needs(step: Step) -> Iterator[str]:
-    if step.type == names.ROLLOUT_TYPE:
+    if step.type == ROLLOUT_TYPE:
         found = zip(step.inputs.get("reasons") or (), step.inputs.get("repairs") or (), strict=True)
         yield from (text for reason, text in found if reason not in _NO_REASON_TO_RUN)
     elif step.type.startswith("kubernetes:") and step.operation != "delete" and not _is_of_a_generation(step):
@@ -186,4 +182,4 @@ def _needs(step: Step) -> Iterator[str]:
 
 def _is_of_a_generation(step: Step) -> bool:
     """The Rollout says why there is a new generation."""
-    return names.GENERATION_LABEL in step.inputs.get("metadata", {}).get("labels", {})
+    return GENERATION_LABEL in step.inputs.get("metadata", {}).get("labels", {})

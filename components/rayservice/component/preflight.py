@@ -20,11 +20,10 @@ from rayservice.state.errors import ClusterError, Refused
 
 _MONITORING_KEYS = {"PodMonitor": "monitoring.podMonitor", "PrometheusRule": "monitoring.alerts"}
 _NO_OPERATOR = "Install the Prometheus Operator's CRDs, or set this to false."
-_FORBIDDEN, _NOT_FOUND = 403, 404
-
-
+_NO_GATEWAY_API = "Install Gateway API's CRDs, 1.2 or later, or use ingress in place of route."
 _NO_KUEUE = "scheduling: the cluster has no Kueue, so the pods wait in no queue. Install it, or remove scheduling."
 
+_FORBIDDEN, _NOT_FOUND = 403, 404
 
 _claims: WeakKeyDictionary[pulumi.Resource, dict[tuple[object, str], str]] = WeakKeyDictionary()
 """By the stack's root resource, since one process may run many programs."""
@@ -59,9 +58,7 @@ async def require_scheduler(component: pulumi.Resource, cluster: KubeClient, ser
 
 def require_routes(cluster: KubeClient, route: Document) -> None:
     """Raises unless the cluster has the kind, and the deployer may read this route."""
-    _require_kind(
-        cluster, route, "route", "Install Gateway API's CRDs, 1.2 or later, or use ingress in place of route."
-    )
+    _require_kind(cluster, route, "route", _NO_GATEWAY_API)
 
 
 async def readable_monitoring(

@@ -20,13 +20,10 @@ from rayservice.model.resolved import Code
 MAX_PACKED_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
 MAX_UNPACKED_BYTES = 16 * 2**20
 MAX_FILES = 5000
-_TOO_BIG = "Put the code in the image, or name an archive in the application's runtime_env.working_dir"
-
-
 MAX_DEPTH = 200
 MAX_FOLDERS = 20_000
 _EXCLUDED = {"__pycache__", "venv", "node_modules"}
-
+_TOO_BIG = "Put the code in the image, or name an archive in the application's runtime_env.working_dir"
 
 ON_WINDOWS = sys.platform == "win32"
 

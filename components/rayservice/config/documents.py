@@ -39,7 +39,7 @@ _HINTS = {
     "{{": "If this is a Helm template, render it first",
 }
 
-
+# What unquoted scalars mean.
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {form(word): word == "true" for word in ("true", "false") for form in (str, str.title, str.upper)}
 _WORDS = {

@@ -1,11 +1,16 @@
+from types import SimpleNamespace
+
 import pytest
 
+from rayservice.rollout.steps.shutdown import LingeringPods
+from rayservice.state.observations import Container, Pod
 from tests.unit.rollout.configs import Config
 from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.rest import assert_at_rest
 
 OLD = Config(bake=0)
 NEW = OLD.but(price=2)
+RAY, LOGS = Container("ray"), Container("logs")
 
 
 @pytest.mark.parametrize(
@@ -46,3 +51,19 @@ def test_a_silent_serve_is_killed_with_a_warning():
     outcome = stack.up(NEW, process=stack.process(on_sleep=silence))
     assert "killed without a shutdown" in outcome.process.warnings[0]
     assert_at_rest(stack, NEW)
+
+
+def test_only_a_stopped_pod_with_a_sidecar_is_removed_and_only_after_a_while():
+    pods = [
+        Pod("lingers", {}, terminating=True, containers=(RAY, LOGS)),
+        Pod("alone", {}, terminating=True, containers=(RAY,)),
+        Pod("starting", {}, containers=(RAY, LOGS)),
+    ]
+    removed, times = [], iter([100, 119, 120])
+    run = SimpleNamespace(now=times.__next__, writer=SimpleNamespace(remove_pod=removed.append))
+    lingering = LingeringPods(run)
+    lingering.remove(pods)
+    lingering.remove(pods)
+    assert removed == []
+    lingering.remove(pods)
+    assert removed == pods[:1]

@@ -12,10 +12,7 @@ from rayservice.state.observations import Deployment, Pod, Serve
 
 _TRIES = 3
 _KILL_MARGIN = 0.5  # Serve's clock starts a little before ours.
-
 _PODS_GONE_TIMEOUT = 60
-
-
 _SIDECAR_GRACE = 20
 
 
@@ -56,11 +53,8 @@ class LingeringPods:
         """Takes, at each poll, the pods in which Ray has no work left."""
         now = self._run.now()
         for pod in done:
-            if (
-                pod.terminating
-                and len(pod.containers) > 1
-                and now - self._since.setdefault(pod.name, now) >= _SIDECAR_GRACE
-            ):
+            may_linger = pod.terminating and len(pod.containers) > 1
+            if may_linger and now - self._since.setdefault(pod.name, now) >= _SIDECAR_GRACE:
                 self._run.writer.remove_pod(pod)
 
 
