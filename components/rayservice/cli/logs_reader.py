@@ -29,8 +29,6 @@ from rayservice.state.observations import Pod
 from .logs import LEVELS
 
 _EXACT_FILTERS = ("application", "deployment", "replica", "pod")
-
-
 _READ_AT_ONCE = 8
 _BUFFERED = 1000
 _LIST_PODS_EVERY = 2
