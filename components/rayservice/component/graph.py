@@ -17,38 +17,35 @@ import pulumi.dynamic
 from rayservice.clients.kube.access import require_access
 from rayservice.clients.kube.client import KubeClient
 from rayservice.clients.kube.credentials import Connection
-from rayservice.clients.kube.gateway import require_routes
 from rayservice.clients.ray.client import RayClient
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.hosts import extras
 from rayservice.manifests.metadata import Placement
 from rayservice.manifests.network import network_policy
-from rayservice.manifests.routing import shared_objects
 from rayservice.manifests.scaler import hosts_access
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.fields import Document
 from rayservice.model.merge import overlay
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.secrets import variable_at
 from rayservice.model.serve import autoscales
 from rayservice.model.unknown import UNKNOWN
-from rayservice.planner.deployed import HEAL_ONLY_VARIABLE, Deployed, deployed_of, read_deployed, require_healing
+from rayservice.planner.deployed import Deployed, deployed_of, read_deployed, with_deployed_timings
+from rayservice.planner.healing import HEAL_ONLY_VARIABLE, require_healing
 from rayservice.planner.planner import PlanResult, make_plan, make_plan_offline
 from rayservice.planner.review import review
 from rayservice.planner.summary import summary
-from rayservice.planner.timings import with_deployed_timings
 from rayservice.state import names
 from rayservice.state.errors import ClusterError
 from rayservice.state.identity import digest
 
 from .cache import NEVER_DELETED, owned_by, require_usable_cache
 from .children import FROZEN, KubernetesObject, holds_secret
-from .claims import claim
 from .inputs import Inputs
-from .monitoring import readable_monitoring, warn_of_unscraped_pods
+from .preflight import claim, readable_monitoring, require_routes, require_scheduler, warn_of_unscraped_pods
 from .properties import Properties
 from .props import Props
 from .providers import GuardProvider, LoginProvider
-from .scheduling import require_scheduler
 from .target import find_target
 
 # Secrets under these keys reach pods through the generation's Secret, or never reach the cluster.

@@ -6,7 +6,7 @@ from importlib import resources
 from rayservice.manifests.library import sources_in, zipped
 
 _OURS = ("clients", "failsafe", "health", "model", "pod", "rollout", "state")
-_OF_MANIFESTS = ("__init__.py", "puller.py", "security.py")
+_OF_MANIFESTS = ("__init__.py", "helper.py", "puller.py", "security.py")
 _LIBRARIES = ("httpcore", "httpx", "urllib3", "websocket")
 
 

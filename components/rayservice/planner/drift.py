@@ -10,7 +10,7 @@ from rayservice.config.revisions import resolved_config
 from rayservice.health import drift
 from rayservice.health.drift import Drift, DriftReason
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.fields import Document
 from rayservice.state.errors import Refused
 from rayservice.state.history import History
@@ -28,7 +28,7 @@ def drift_since_deployed(cluster: KubeClient, record: Record, live: Live, histor
     found = list(_of_shared(cluster, live, deployed, deployed if is_same else _shared_of(cluster, history.asked)))
     if record.phase == Phase.SETTLED and record.stable in record.generations:
         for generation in record.generations.keys() & {record.stable, record.standby}:
-            found += drift.damage(record, live, generation)
+            found += drift.edits_and_deletions(record, live, generation)
         serving = next((item.name for item in live.serve_services), "")
         plan = _as_passed(record, record.stable, serve_service=serving, standby=_as_passed(record, record.standby))
         assert plan

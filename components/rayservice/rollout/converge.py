@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from rayservice.health import drift
 from rayservice.model.errors import RayServiceError
 from rayservice.state import names
 from rayservice.state.canary import steps_of
@@ -22,8 +21,8 @@ from .register import register
 from .run import Run
 from .steps import selectors
 from .steps.drain import retire_others
-from .steps.restore import try_to_restore
-from .steps.splits import give_standby_traffic, warn_if_not_split
+from .steps.forwarding import give_standby_traffic, warn_if_not_split
+from .steps.sizes import try_to_restore
 
 _RECOVERIES_FORGOTTEN_AFTER = 24 * 3600
 
@@ -71,7 +70,7 @@ def _converge(run: Run, request: Request) -> Outcome:
             continue
         if (outcome := machine.drive(run, record)).failure:
             return outcome
-        tidy(run, plan)
+        clean_up(run, plan)
     route_to_standby(run, plan)
     collect_garbage(run)
     return Outcome()
@@ -116,19 +115,16 @@ def _release(run: Run, request: Request) -> Record | None:
 
 def _adjust(run: Run, request: Request) -> Record | None:
     plan, record = request.plan, run.record
-    if not any(drift.of_stable(record, run.cluster.live(), plan)):
+    if not machine.needs_adjusting(record, run.cluster.live(), plan):
         return None
     revision = record.revision if record.generations[plan.generation].identity == plan.identity else _next_revision(run)
     return machine.begun(record, Update(strategy=Strategy.IN_PLACE, revision=revision, sizes=plan.sizes))
 
 
 def _standby(run: Run, request: Request) -> Record | None:
-    plan, record = request.plan.standby, run.record
-    if not plan or (
-        record.standby == plan.generation and not any(drift.of_generation(record, run.cluster.live(), plan))
-    ):
+    if not machine.needs_standby(run.record, run.cluster.live, request.plan):
         return None
-    return machine.begun(record, Update(strategy=Strategy.STANDBY), plan.generation)
+    return machine.begun(run.record, Update(strategy=Strategy.STANDBY), request.plan.standby_generation)
 
 
 def _next_revision(run: Run) -> int:
@@ -148,7 +144,7 @@ def _strategy(run: Run, plan: Plan) -> Strategy:
     return Strategy(plan.settings.strategy)
 
 
-def tidy(run: Run, plan: Plan) -> None:
+def clean_up(run: Run, plan: Plan) -> None:
     """Points the Services at the stable generation, stops those with no role, and restores the stable one's size."""
     if run.record.standby not in (None, plan.generation, plan.standby_generation):
         run.writer.save(run.record.but(standby=None))

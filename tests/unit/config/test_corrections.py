@@ -6,15 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayservice.config import checkout
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.balancers import NLB_PREFIX, NLB_TARGET_TYPE
 from rayservice.planner.choice import Chooser
-from rayservice.planner.deployed import deployed_of
+from rayservice.planner.deployed import deployed_of, with_deployed_timings
 from rayservice.planner.planner import make_plan_offline
-from rayservice.planner.timings import with_deployed_timings
 from rayservice.state.generation import Stage
 from tests.unit.raw_configs import ROOT, config, group, identity, load, manifest, warnings
 
@@ -79,7 +77,7 @@ def chosen(service, running, monkeypatch, by_063d03c=True):
     entry = SimpleNamespace(owner="owner", identity=identity(running), stage=Stage.NEW, revision=1)
     roles = {"stable": "old", **dict.fromkeys(("candidate", "standby", "phase", "strategy"))}
     record = SimpleNamespace(generations={"old": entry}, deleted=[], **roles)
-    monkeypatch.setattr("rayservice.planner.choice.damage", lambda *_: iter(()))
+    monkeypatch.setattr("rayservice.planner.choice.edits_and_deletions", lambda *_: iter(()))
     cluster, live = SimpleNamespace(namespace="ml", get=lambda *_: head), SimpleNamespace(generations=[])
     return Chooser(cluster, record, live, "owner", b"key", lambda: None).plan_for(service)
 
@@ -109,7 +107,7 @@ def test_a_checkout_on_windows_is_the_same_generation_as_on_linux(tmp_path, monk
     (code / "run.sh").chmod(0o644)
     (code / "a.bat").chmod(0o755)  # Python on Windows goes by the extension.
     as_released = load(config(code="code"), tmp_path)
-    monkeypatch.setattr(checkout, "ON_WINDOWS", True)
+    monkeypatch.setattr("rayservice.config.code.ON_WINDOWS", True)
     on_windows = load(config(code="code"), tmp_path)
 
     assert on_windows.code == on_linux.code != as_released.code

@@ -6,20 +6,20 @@ from types import SimpleNamespace
 import pulumi
 import pytest
 
-from rayservice.cli.verdict import judge
+from rayservice.cli.healer import judge
 from rayservice.clients.kube.access import permissions_for
 from rayservice.clients.ray.client import RayClient
 from rayservice.component.graph import _plan
 from rayservice.component.service import _status
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import RayServiceError
-from rayservice.planner.fingerprint import fingerprint
+from rayservice.planner.healing import fingerprint
 from rayservice.state.errors import ClusterError, Refused
 from rayservice.state.names import DEPLOYED_KEY, OWNER_ANNOTATION
+from rayservice.status.conditions import route_condition
 from rayservice.status.read import read_status
 from rayservice.status.report import is_healthy
-from rayservice.status.route import route_condition
 from tests.unit.raw_configs import config, load
 from tests.unit.status.test_watch import SHOP, step
 

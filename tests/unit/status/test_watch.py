@@ -5,17 +5,17 @@ from dataclasses import replace
 import pytest
 
 from rayservice.cli import main
-from rayservice.cli.automation import Locked, PulumiFailed, Watched
-from rayservice.cli.healer import Healer, Outcome
-from rayservice.cli.verdict import Step, judge
+from rayservice.cli.automation import Locked, PulumiFailed, Step, Watched
+from rayservice.cli.healer import Healer, Outcome, judge
 from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.ray.client import RayClient
 from rayservice.config.load import load_service
 from rayservice.health.drift import Drift, DriftReason
 from rayservice.manifests.metadata import Placement
-from rayservice.manifests.routing import shared_objects
+from rayservice.manifests.shared import shared_objects
 from rayservice.model.errors import RayServiceError
-from rayservice.planner.deployed import DEPLOYED_KEY, HEAL_REFUSED, deployed_of, require_healing
+from rayservice.planner.deployed import DEPLOYED_KEY, deployed_of
+from rayservice.planner.healing import HEAL_REFUSED, require_healing
 from rayservice.planner.planner import make_plan_offline
 from rayservice.state.names import ROLLOUT_TYPE
 from rayservice.state.observations import Report

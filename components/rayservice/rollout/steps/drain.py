@@ -6,7 +6,7 @@ from rayservice.model.fields import Document
 from rayservice.model.units import format_duration
 from rayservice.pod import protocol
 from rayservice.rollout import invariants
-from rayservice.rollout.run import QUICK_POLL, Run
+from rayservice.rollout.run import Run
 from rayservice.rollout.runtime import read_runtime
 from rayservice.state.generation import Stage
 from rayservice.state.observations import Report
@@ -14,12 +14,10 @@ from rayservice.state.plan import Plan
 from rayservice.state.reasons import Reason
 from rayservice.state.record import Phase, Record, Strategy
 
-from .forwarding import forward_to_fallback, stop_forwarding
-from .restore import try_to_restore
+from .forwarding import forward_to_fallback, stop_forwarding, stop_splitting_to
 from .selectors import is_in_endpoints, set_selector, set_standby_selector
-from .shutdown import shut_down
-from .sidecars import Lingering
-from .splits import stop_splitting_to
+from .shutdown import stop, wait_until_gone
+from .sizes import try_to_restore
 
 Reports = Mapping[str, Report | None]
 
@@ -27,19 +25,18 @@ _QUIET = 1.0
 """The seconds without a request after which a client counts as idle and not as between two requests."""
 _DRAIN_POLL = 0.5
 _FORWARDING_REFRESH = 5
-_STOP_TIMEOUT = 60
 
 
 def retire_predecessor(run: Run, plan: Plan) -> None:
     """The candidate is the stable generation by now, and the one before it has no role."""
     set_selector(run, plan, run.record.stable)
-    retire_others(run, spared(run.record, plan))
+    retire_others(run, generations_to_keep(run.record, plan))
 
 
 def discard_candidate(run: Run, plan: Plan) -> None:
     """Keeps its pods for `keepFailed`, unless the stable generation needs their room."""
     record, candidate = run.record, run.record.candidate
-    if candidate and candidate in spared(record, plan):
+    if candidate and candidate in generations_to_keep(record, plan):
         return
     took_room = record.strategy in (Strategy.ROLLING, Strategy.RECREATE)
     if record.strategy == Strategy.ROLLING and record.failure:
@@ -54,7 +51,7 @@ def discard_candidate(run: Run, plan: Plan) -> None:
     try_to_restore(run, plan)
 
 
-def spared(record: Record, plan: Plan) -> set[str | None]:
+def generations_to_keep(record: Record, plan: Plan) -> set[str | None]:
     """Returns the generations that have a role or are in the plan, without a candidate that has failed."""
     kept = {record.stable, record.standby, *plan.generations}
     harmless = [Reason.SUPERSEDED, Reason.SELECTED_BY_HAND]
@@ -92,16 +89,6 @@ def retire(run: Run, generation: str) -> None:
     stop(run, generation)
 
 
-def stop(run: Run, generation: str) -> None:
-    groups = [group for group in run.cluster.groups() if group.generation == generation]
-    if running := [group.name for group in groups if group.replicas or group.bounds]:
-        run.writer.finish(generation)
-        shut_down(run, generation)
-        for group in running:
-            run.writer.scale(generation, group, 0)
-        run.announce("Stopped", f"{generation}: stopped")
-
-
 def drain(run: Run, generation: str, *, is_final: bool = True) -> None:
     """Waits until the generation has been out of the endpoints for `minDrain`, and has no requests left.
 
@@ -130,7 +117,7 @@ def _wait_until_quiet(run: Run, generation: str, details: Document) -> Reports:
         if quiet and action == protocol.HANG_UP:
             return reports
         if not quiet and run.now() >= end:
-            _cut(run, generation, reports, settings.drain_timeout)
+            _cut_requests(run, generation, reports, settings.drain_timeout)
             return reports
         if _is_forwarding(reports) and run.now() >= refreshed + _FORWARDING_REFRESH:
             forward_to_fallback(run, generation)
@@ -149,19 +136,7 @@ def _is_forwarding(reports: Reports) -> bool:
     return any(report and report.forwarding for report in reports.values())
 
 
-def wait_until_gone(run: Run, generation: str) -> None:
-    end, lingering = run.now() + _STOP_TIMEOUT, Lingering(run)
-    while pods := run.pods(generation):
-        if run.now() >= end:
-            stuck = ", ".join(pod.name for pod in pods)
-            run.progress.warn(f"Pods of {generation} are still stopping; is their node down? {stuck}")
-            return
-        lingering.remove(pods)
-        run.progress.show(f"{generation}: waiting for its pods to stop")
-        run.sleep(QUICK_POLL)
-
-
-def _cut(run: Run, generation: str, reports: Reports, timeout: float) -> None:
+def _cut_requests(run: Run, generation: str, reports: Reports, timeout: float) -> None:
     run.writer.orders.send(run.pods(generation), protocol.HANG_UP)
     oldest = [f"{request} in pod {pod}" for pod, report in reports.items() if report for request in report.oldest]
     silent = [f"pod {pod} gave no count" for pod, report in reports.items() if report is None or report.unseen]

@@ -7,14 +7,14 @@ from rayservice.health.evidence import LogEvent, explain, stored
 from rayservice.rollout.errors import ReleaseFailed
 from rayservice.rollout.outcome import Outcome
 from rayservice.rollout.run import Run
-from rayservice.state.record import LEAVING_PHASES, Phase
+from rayservice.state.record import UNDOING_PHASES, Phase
 
-_PATIENCE = 10
+_READ_TIMEOUT = 10
 _MARGIN = 1
 
 
-class Evidence:
-    """Of one update. What was logged before that began is no evidence against it."""
+class EvidenceCollector:
+    """Serves one update, and reads only what was logged since that began."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._began = run, run.clock.now()
@@ -28,10 +28,10 @@ class Evidence:
 
     def conclude(self, next_phase: Phase) -> None:
         """Once the old release has its traffic back, waits a little for the logs, and gives them to the history."""
-        if self._reading is None or next_phase in (*LEAVING_PHASES, Phase.REVERTING):
+        if self._reading is None or next_phase in UNDOING_PHASES:
             return
         (error, reading), self._reading, run = self._reading, None, self._run
-        is_read = bool(wait([reading], _PATIENCE).done) and reading.exception() is None
+        is_read = bool(wait([reading], _READ_TIMEOUT).done) and reading.exception() is None
         events = [event.redacted(run.progress.redact) for event in reading.result()] if is_read else []
         text = run.progress.redact(str(error))
         text = "\n".join([text, *explain(events, error.reason, text)])
