@@ -95,6 +95,10 @@ def bench(arguments: list[str]) -> int:
     return _on_cluster(["python", "-m", "bench", *arguments])
 
 
+def soak(arguments: list[str]) -> int:
+    return _on_cluster(["python", "-m", "soak", *arguments])
+
+
 def demo(arguments: list[str]) -> NoReturn:
     command = ["python", "-m", "testbed.demo", *arguments]
     if not pulumi_tools.is_at_hand():
@@ -206,7 +210,7 @@ def _in_foreground() -> bool:
 def main() -> NoReturn:
     commands = {
         command.__name__.replace("_", "-"): command
-        for command in (up, down, run, gateway, second_node, test, bench, demo, lint)
+        for command in (up, down, run, gateway, second_node, test, bench, soak, demo, lint)
     }
     for number in (signal.SIGHUP, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
