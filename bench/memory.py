@@ -11,7 +11,7 @@ from .workbench import Workbench
 _MOST_MB = 30
 # Prints the agent's peak, and the growth from importing the middleware beside modules that the proxy has anyway.
 _IN_THE_POD = f"""
-import asyncio, json, pathlib, re, sys, typing
+import pathlib, re, sys, ray.serve._private.proxy
 
 def kilobytes(process, key):
     return int(re.search(key + r":\\s*(\\d+)", pathlib.Path("/proc", process, "status").read_text()).group(1))

@@ -19,9 +19,10 @@ from .timeline import Timeline
 from .workbench import empty_stack
 
 _POLL = 0.2
-_TIMEOUT = 300
+_TIMEOUT = 120
 _GCS, _SERVE, _DASHBOARD = 6379, 8000, 8265
 _SERVICE = "shop-serve-svc"
+_VARIABLES = {"PYTHONPATH": "/code", "RAY_AUTH_MODE": "disabled"}
 
 
 class Stock:
@@ -90,7 +91,7 @@ def _deployment(generation: str, node_type: str, config: Document, script: str) 
         "name": "ray",
         "image": config["image"],
         "command": ["bash", "-c", script],
-        "env": [{"name": name, "value": value} for name, value in {**config["env"], "PYTHONPATH": "/code"}.items()],
+        "env": [{"name": name, "value": value} for name, value in {**config["env"], **_VARIABLES}.items()],
         "resources": {"requests": {"cpu": group["cpu"]}, "limits": {"memory": group["memory"]}},
         "readinessProbe": {"httpGet": {"path": "/-/healthz", "port": _SERVE}, "periodSeconds": 1, "timeoutSeconds": 10},
         "volumeMounts": [{"name": "code", "mountPath": "/code"}, {"name": "shm", "mountPath": "/dev/shm"}],

@@ -31,7 +31,9 @@ from testbed.gateway import ensure_crds, serve_until_stopped
 from testbed.install import DevError, say
 from testbed.machines import Machine
 
-_RUNS_IN_PODS = [f"components/rayservice/{name}" for name in ("clients", "rollout", "health", "state", "model")]
+_RUNS_IN_PODS = [
+    f"components/rayservice/{name}" for name in ("clients", "rollout", "health", "state", "model", "failsafe/main.py")
+]
 _LINTERS = (
     ["ruff", "check"],
     ["ruff", "format", "--check"],

@@ -2,6 +2,8 @@
 
 import json
 
+from rayservice.model.units import format_duration
+
 from .sections import ROOT, SHORT_FORMS, Schema, element_of, section_in, sections
 
 MARK = "<!-- `python -m tools` writes the rest of this page from the model. -->\n"
@@ -33,11 +35,17 @@ def render(page: str) -> str:
     for name in _in_reading_order(ROOT, []):
         rows = [f"### {_HEADINGS.get(name, name)}", "", "| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
         for key, field in sections()[name]["properties"].items():
-            default = f"`{json.dumps(field['default']).strip(chr(34))}`" if "default" in field else ""
-            default = "required" if key in sections()[name]["required"] else default
+            default = "required" if key in sections()[name]["required"] else _default(key, field)
             rows.append(f"| `{key}` | {_takes(key, field)} | {default} | {field['description']} |")
         parts.append("\n".join(rows) + "\n")
     return "\n".join(parts)
+
+
+def _default(key: str, field: Schema) -> str:
+    if "default" not in field:
+        return ""
+    value = field["default"]
+    return f"`{format_duration(value) if _takes(key, field) == 'duration' else json.dumps(value).strip(chr(34))}`"
 
 
 def _in_reading_order(name: str, seen: list[str]) -> list[str]:

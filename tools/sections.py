@@ -15,12 +15,13 @@ _READ_BY_THE_LOADER: dict[str, Schema] = {
     "serveFile": {"type": "string", "description": "A YAML or JSON file that holds `serve`."},
     "manifest": {
         "anyOf": [{"type": "string"}, {"type": "object"}],
-        "description": "A KubeRay RayService: a file's path, or the object itself. Keys beside it override.",
+        "description": "A KubeRay RayService manifest, as a file's path or as the object itself. The service's other "
+        "keys override it.",
     },
     "standby": {
         "type": "object",
-        "description": "A second release, kept warm: keys that override the service's, or all of its own with "
-        "`inherit: false`.",
+        "description": "A second release that is kept running beside the main one. Its keys override the service's; "
+        "with `inherit: false` it takes none of the service's.",
     },
 }
 

@@ -8,22 +8,23 @@ from pulumi import Input
 
 class ValueArgs(TypedDict, total=False):
     value: Input[str]
-    """The text. A bare scalar is short for this."""
+    """The variable's value. `NAME: text` is short for `NAME: {value: text}`."""
     value_from: Input[Mapping[str, Any]]
     """Where Kubernetes reads it from, such as `secretKeyRef`."""
     secret: Input[bool]
-    """Keep the text in the generation's Secret. Set for every Pulumi secret."""
+    """Store the value in the generation's Secret instead of the pod's spec. This is automatic for a Pulumi secret."""
 
 
 class HeadArgs(TypedDict, total=False):
     image: Input[str]
     """The Ray image."""
     env: Input[Mapping[str, Input[str | ValueArgs]]]
-    """Variables of Ray's container."""
+    """Environment variables of Ray's container."""
     env_from: Input[Sequence[Input[Mapping[str, Any]]]]
     """`envFrom` entries of Ray's container, as in Kubernetes."""
     ray_start_params: Input[Mapping[str, Input[str]]]
-    """Flags of `ray start`, over those that follow from the resources. `{{podIP}}` is the pod's address."""
+    """Flags of `ray start`. They override those that are derived from the pod's resources. `{{podIP}}` stands for the
+    pod's IP address."""
     template: Input[Mapping[str, Any]]
     """A pod template, merged as a strategic merge patch. Ray's container is named `ray`."""
     cpu: Input[str | float]
@@ -42,18 +43,19 @@ class BoundsArgs(TypedDict, total=False):
     min: Input[int]
     """The minimum number of pods."""
     max: Input[int]
-    """The maximum number of pods. Above `min`, the group autoscales."""
+    """The maximum number of pods. If it is greater than `min`, the group autoscales."""
 
 
 class WorkersArgs(TypedDict, total=False):
     image: Input[str]
     """The Ray image."""
     env: Input[Mapping[str, Input[str | ValueArgs]]]
-    """Variables of Ray's container."""
+    """Environment variables of Ray's container."""
     env_from: Input[Sequence[Input[Mapping[str, Any]]]]
     """`envFrom` entries of Ray's container, as in Kubernetes."""
     ray_start_params: Input[Mapping[str, Input[str]]]
-    """Flags of `ray start`, over those that follow from the resources. `{{podIP}}` is the pod's address."""
+    """Flags of `ray start`. They override those that are derived from the pod's resources. `{{podIP}}` stands for the
+    pod's IP address."""
     template: Input[Mapping[str, Any]]
     """A pod template, merged as a strategic merge patch. Ray's container is named `ray`."""
     cpu: Input[str | float]
@@ -67,7 +69,8 @@ class WorkersArgs(TypedDict, total=False):
     replicas: Input[int | BoundsArgs]
     """How many pods the group has, or with `hosts` how many sets of pods. By default 1."""
     hosts: Input[int]
-    """How many pods make one replica of the group. They have stable names, and start, restart and stop together."""
+    """How many pods form one replica of the group, as in a TPU slice. These pods have stable names, and start, restart
+    and stop together."""
 
 
 class AutoscalerArgs(TypedDict, total=False):
@@ -79,16 +82,17 @@ class AutoscalerArgs(TypedDict, total=False):
 
 class SchedulingArgs(TypedDict, total=False):
     scheduler: Input[Literal["kueue", "volcano", "yunikorn", "kai", "coscheduling"]]
-    """What admits or places the head and the workers. Each replica of a group with `hosts` is one gang."""
+    """The queueing system or batch scheduler for the head and the workers. Each replica of a group with `hosts` is
+    scheduled as one gang."""
     queue: Input[str]
-    """The queue's name. Kueue, where it is a LocalQueue, and KAI require one."""
+    """The name of the queue, which for Kueue is a LocalQueue. Kueue and KAI require it."""
     priority_class: Input[str]
     """With Kueue a WorkloadPriorityClass, and with the others the pods' PriorityClass."""
 
 
 class NetworkPolicyArgs(TypedDict, total=False):
     enabled: Input[bool]
-    """Keep Ray's inner ports to the generation's own pods."""
+    """Create a NetworkPolicy that lets only the generation's own pods reach Ray's internal ports."""
     serve_from: Input[Sequence[Input[Mapping[str, Any]]]]
     """Who may reach Serve's ports, as a NetworkPolicy's `from`. By default anyone."""
     metrics_from: Input[Sequence[Input[Mapping[str, Any]]]]
@@ -96,7 +100,8 @@ class NetworkPolicyArgs(TypedDict, total=False):
     dashboard_from: Input[Sequence[Input[Mapping[str, Any]]]]
     """Who may reach the dashboard. By default nobody, or anyone with `dashboard.ingress`."""
     ambient: Input[bool]
-    """Admit the tunnel and the probes of Istio's ambient mode. By default off."""
+    """Allow the traffic that Istio's ambient mode needs: its tunnel on port 15008, and the kubelet's probes. By default
+    off."""
 
 
 class ServeServiceArgs(TypedDict, total=False):
@@ -105,11 +110,11 @@ class ServeServiceArgs(TypedDict, total=False):
     labels: Input[Mapping[str, Input[str]]]
     """Labels of the object."""
     name: Input[str]
-    """By default `<name>-serve-svc`."""
+    """The Service's name. By default `<name>-serve-svc`."""
     type: Input[Literal["ClusterIP", "NodePort", "LoadBalancer"]]
     """The Service's type."""
     port: Input[int]
-    """The Service's port, whichever port Serve listens on."""
+    """The port that clients call. It need not be the port that Serve listens on."""
     extra_ports: Input[Sequence[Input[Mapping[str, Any]]]]
     """More ports of the Service, as in Kubernetes. `targetPort` is by default Serve's HTTP port."""
     spec: Input[Mapping[str, Any]]
@@ -117,7 +122,8 @@ class ServeServiceArgs(TypedDict, total=False):
     exclude_head: Input[bool]
     """Send traffic to workers only."""
     adopt: Input[bool]
-    """Take over Services of this name that something else made, and keep their addresses."""
+    """Take over existing Services and an HTTPRoute of the same name, such as KubeRay's, instead of failing. The
+    Services keep their addresses."""
 
 
 class IngressArgs(TypedDict, total=False):
@@ -138,7 +144,7 @@ class IngressArgs(TypedDict, total=False):
     tls_secret: Input[str]
     """The Secret that holds the hosts' certificate."""
     spec: Input[Mapping[str, Any]]
-    """More of the Ingress's spec, such as `tls` or `defaultBackend`. A list replaces ours."""
+    """More fields of the Ingress's spec, such as `tls` or `defaultBackend`. A list here replaces the generated list."""
 
 
 class RouteArgs(TypedDict, total=False):
@@ -159,10 +165,11 @@ class RouteArgs(TypedDict, total=False):
     listener: Input[str]
     """The name of one of the Gateway's listeners. By default all that admit the route."""
     https: Input[bool]
-    """Whether the listener has a certificate for the hosts. Only `url` and the policies read this."""
+    """Set this if the Gateway's listener has a certificate for the hosts. It affects only the `url` output and the
+    policies."""
     timeout: Input[str | float]
-    """How long a request may take: by default `drainTimeout`, and at least 10m. 0s is no limit, and `gateway` leaves it
-    to the Gateway, which GKE's requires."""
+    """How long a request may take. By default `drainTimeout`, and at least 10m. `0s` means no limit. `gateway` sets no
+    timeout on the route, as GKE's Gateway requires."""
 
 
 class ExpectArgs(TypedDict, total=False):
@@ -202,25 +209,25 @@ CanaryStepArgs = TypedDict(
 
 class LatencyArgs(TypedDict, total=False):
     percentile: Input[float]
-    """Which percentile of each route's time to the first byte is judged."""
+    """The percentile that the limits apply to. Latency is the time to a response's first byte, taken for each route."""
     max: Input[str | float]
-    """The most that it may be."""
+    """The highest latency that is allowed at that percentile."""
     max_increase: Input[str]
-    """By what percentage it may exceed the old generation's."""
+    """By what percentage that latency may exceed the old generation's."""
 
 
 class QueryArgs(TypedDict, total=False):
     name: Input[str]
-    """What messages and the history call it."""
+    """A name for the query, used in messages and in the history."""
     url: Input[str]
     """The base URL of Prometheus, as a pod of the service reaches it."""
     query: Input[str]
     """PromQL. `{{generation}}` is the new generation and `{{stable}}` the old one; `{{service}}` and `{{namespace}}`
     are the service's."""
     min: Input[float]
-    """The least that each series of the result may be."""
+    """The lowest value that is allowed, in every series of the result."""
     max: Input[float]
-    """The most that each series of the result may be."""
+    """The highest value that is allowed, in every series of the result."""
     headers: Input[Mapping[str, Input[str]]]
     """Headers to send, such as `Authorization`."""
 
@@ -231,7 +238,7 @@ class AnalysisArgs(TypedDict, total=False):
     max_error_increase: Input[str]
     """By how many percentage points a route's rate of failures may exceed the old generation's."""
     latency: Input[LatencyArgs]
-    """Limits on latency. By default it is shown, and not judged."""
+    """Limits on latency. Without them, latency is reported but cannot fail a release."""
     queries: Input[Sequence[Input[QueryArgs]]]
     """Prometheus queries whose results must stay within their limits."""
 
@@ -244,7 +251,8 @@ class RolloutArgs(TypedDict, total=False):
     pull_ahead: Input[bool]
     """With `rolling` or `recreate`: pull the new images onto the old generation's nodes before any old pod stops."""
     serve_updates: Input[Literal["new-cluster", "in-place"]]
-    """Where a change to the applications alone goes."""
+    """How a change to Serve's applications alone is deployed: on a new generation, or in place on the one that
+    serves."""
     ready_timeout: Input[str | float]
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
     queue_timeout: Input[str | float]
@@ -254,9 +262,10 @@ class RolloutArgs(TypedDict, total=False):
     canary: Input[Sequence[Input[CanaryStepArgs]]]
     """Steps between the gate and the switch, in which the new generation gets a percentage of the requests."""
     analysis: Input[AnalysisArgs]
-    """What else must hold while the new generation has traffic."""
+    """Limits on errors, latency and Prometheus queries that the new generation must meet while it has traffic."""
     overlap: Input[str | float]
-    """How long both generations are behind the Service. By default 0s, or 60s or more behind a load balancer."""
+    """How long the Service selects both generations before the switch, so that a load balancer can register the new
+    pods. By default 0s, or 60s or more behind a load balancer."""
     bake: Input[str | float]
     """How long a new generation is watched under traffic while the old one stays at full size."""
     max_error_rate: Input[float]
@@ -267,7 +276,8 @@ class RolloutArgs(TypedDict, total=False):
     drain_timeout: Input[str | float]
     """How long requests in flight get to finish."""
     stop_timeout: Input[str | float]
-    """How long applications get to shut down after the drain, before they are killed. With 0s they are not asked."""
+    """How long applications get to shut down after the drain, before they are killed. With 0s they are killed at
+    once."""
     failsafe: Input[bool]
     """Run a small pod for the length of each update, which finishes or undoes it if the deployer dies."""
     keep_failed: Input[bool]
@@ -291,7 +301,8 @@ class TrafficArgs(TypedDict, total=False):
     headers: Input[Mapping[str, Input[str]]]
     """Requests that have all of these headers, with exactly these values, always go to the standby."""
     sticky: Input[str]
-    """A header such as a session's id. All requests with one value of it go to the same side."""
+    """The name of a header, such as a session id. Requests with the same value all go to the standby, or all to the
+    main release."""
     mirror: Input[MirrorArgs]
     """Copies requests that the main release answers to the standby, and drops the standby's answers."""
 
@@ -300,9 +311,9 @@ class RecoveryArgs(TypedDict, total=False):
     unhealthy_after: Input[str | float]
     """Replace a generation that has been unhealthy for this long. By default never."""
     applications_unhealthy_after: Input[str | float]
-    """The same, for the applications alone."""
+    """Overrides `unhealthyAfter` for unhealthy applications."""
     dashboard_unhealthy_after: Input[str | float]
-    """The same, for the dashboard alone."""
+    """Overrides `unhealthyAfter` for a dashboard that does not answer."""
 
 
 class RedisArgs(TypedDict, total=False):
@@ -323,18 +334,19 @@ class RocksDbArgs(TypedDict, total=False):
 
 class FaultToleranceArgs(TypedDict, total=False):
     redis: Input[RedisArgs]
-    """Keep the cluster's state in Redis, in a namespace of each generation's own."""
+    """Store Ray's cluster state in Redis. Each generation uses a separate Redis namespace."""
     rocksdb: Input[RocksDbArgs]
     """Keep the cluster's state on a volume of the head. Needs Ray 2.60."""
 
 
 class CacheArgs(TypedDict, total=False):
     size: Input[str | int]
-    """Make the claim `<name>-cache`, of this size. It can grow if its StorageClass allows that."""
+    """Create the PersistentVolumeClaim `<name>-cache` with this size. You can raise it later if the StorageClass allows
+    expansion."""
     storage_class: Input[str]
     """With `size`: the claim's StorageClass. By default the cluster's."""
     access_mode: Input[Literal["ReadWriteMany", "ReadWriteOnce"]]
-    """With `size`: the claim's access mode. `ReadWriteOnce` holds only while all pods are on one node."""
+    """With `size`: the claim's access mode. `ReadWriteOnce` works only while all pods are on one node."""
     claim: Input[str]
     """In place of `size`: a PersistentVolumeClaim of yours."""
     host_path: Input[str]
@@ -343,7 +355,8 @@ class CacheArgs(TypedDict, total=False):
 
 class AuthArgs(TypedDict, total=False):
     enabled: Input[bool]
-    """Ray's token auth. By default on where Ray has it, from 2.52. `true` refuses an older one."""
+    """Require a token for Ray's dashboard and internal ports. By default on from Ray 2.52, which added it. With `true`,
+    an older Ray is refused."""
     secret_name: Input[str]
     """A Secret whose key `auth_token` is the token. By default each generation gets a random one."""
     open_metrics: Input[bool]
@@ -352,7 +365,7 @@ class AuthArgs(TypedDict, total=False):
 
 class DashboardArgs(TypedDict, total=False):
     ingress: Input[IngressArgs]
-    """An Ingress for the active generation's dashboard. Needs auth."""
+    """An Ingress for the dashboard of the generation that serves. It requires token auth."""
 
 
 class MonitoringArgs(TypedDict, total=False):
@@ -370,21 +383,23 @@ class RayServiceArgs(TypedDict, total=False):
     image: Input[str]
     """The Ray image. Required, here or in the defaults."""
     env: Input[Mapping[str, Input[str | ValueArgs]]]
-    """Variables of Ray's container."""
+    """Environment variables of Ray's container."""
     env_from: Input[Sequence[Input[Mapping[str, Any]]]]
     """`envFrom` entries of Ray's container, as in Kubernetes."""
     ray_start_params: Input[Mapping[str, Input[str]]]
-    """Flags of `ray start`, over those that follow from the resources. `{{podIP}}` is the pod's address."""
+    """Flags of `ray start`. They override those that are derived from the pod's resources. `{{podIP}}` stands for the
+    pod's IP address."""
     template: Input[Mapping[str, Any]]
     """A pod template, merged as a strategic merge patch. Ray's container is named `ray`."""
     name: Input[str]
-    """What Kubernetes names are made from. By default the service's key or resource name."""
+    """The prefix of the Kubernetes objects' names. By default the service's key in the stack's config, or its Pulumi
+    resource name."""
     namespace: Input[str]
-    """By default the Kubernetes provider's."""
+    """The Kubernetes namespace. By default the Kubernetes provider's."""
     labels: Input[Mapping[str, Input[str]]]
     """Labels of every object and pod."""
     ray_version: Input[str]
-    """The image's Ray version. Never required: it lets validation check the config against that version."""
+    """The version of Ray in the image. It is optional, and lets validation check the config against that version."""
     code: Input[str]
     """A small folder that is shipped to every pod and importable there."""
     serve: Input[Mapping[str, Any] | str]
@@ -396,11 +411,12 @@ class RayServiceArgs(TypedDict, total=False):
     workers: Input[Mapping[str, Input[WorkersArgs]]]
     """Worker groups, by name."""
     autoscaler: Input[AutoscalerArgs]
-    """What sizes the groups whose `replicas` is `{min, max}`."""
+    """Settings of the autoscaler, which scales the worker groups whose `replicas` is `{min, max}`."""
     scheduling: Input[SchedulingArgs]
     """The batch scheduler and the queue that the pods go through."""
     pod_security: Input[Literal["restricted", "image"]]
-    """Whether Ray's container gets the settings of Pod Security `restricted`, or runs as its image has it."""
+    """`restricted` makes Ray's container meet the Pod Security Standard of that name. `image` adds no security
+    settings, for an image that runs as root."""
     network_policy: Input[NetworkPolicyArgs]
     """Who may reach the pods."""
     service: Input[ServeServiceArgs]
@@ -412,15 +428,15 @@ class RayServiceArgs(TypedDict, total=False):
     rollout: Input[RolloutArgs]
     """How updates run."""
     traffic: Input[TrafficArgs]
-    """Only under `standby`: which of the service's requests the standby gets. Changing it starts no pod."""
+    """Valid only inside `standby`: which of the service's requests go to the standby. Changing it starts no pod."""
     recovery: Input[RecoveryArgs]
     """When an unhealthy generation is replaced."""
     fault_tolerance: Input[FaultToleranceArgs]
-    """Lets workers serve through the loss of the head."""
+    """Stores Ray's state outside the head's memory, so that workers keep serving while the head restarts."""
     cache: Input[CacheArgs]
     """A volume at `/cache` in every pod, which outlasts generations and holds Hugging Face's and vLLM's caches."""
     tls: Input[bool]
-    """Mutual TLS between Ray's nodes and the autoscaler, with an authority of each generation's own."""
+    """Encrypt the traffic between Ray's pods with mutual TLS. Each generation gets its own certificate authority."""
     auth: Input[AuthArgs]
     """Access to Ray's dashboard and inner ports."""
     dashboard: Input[DashboardArgs]
@@ -430,14 +446,17 @@ class RayServiceArgs(TypedDict, total=False):
     suspend: Input[bool]
     """Drain and stop every pod, and keep the Services."""
     epoch: Input[str]
-    """Any text. Changing it makes a fresh generation."""
+    """Any text. Change it to replace the running generation with a fresh one, when nothing else has changed."""
     roll_on: Input[Sequence[Input[str]]]
-    """ConfigMaps and Secrets, as `configMap/NAME` or `secret/NAME`, whose change makes a new generation."""
+    """ConfigMaps and Secrets, as `configMap/NAME` or `secret/NAME`. If the content of one has changed, `pulumi up`
+    starts a new generation."""
     allow_keys: Input[Sequence[Input[str]]]
-    """Keys of a newer Ray or Kubernetes, which pass unchecked in `serve`, `rayStartParams` and templates."""
+    """Keys that validation should accept without knowing them, in `serve`, `rayStartParams` and templates. Use it for a
+    newer Ray or Kubernetes."""
     serve_file: Input[str]
     """A YAML or JSON file that holds `serve`."""
     manifest: Input[str | Mapping[str, Any]]
-    """A KubeRay RayService: a file's path, or the object itself. Keys beside it override."""
+    """A KubeRay RayService manifest, as a file's path or as the object itself. The service's other keys override it."""
     standby: Input[Mapping[str, Any]]
-    """A second release, kept warm: keys that override the service's, or all of its own with `inherit: false`."""
+    """A second release that is kept running beside the main one. Its keys override the service's; with `inherit: false`
+    it takes none of the service's."""

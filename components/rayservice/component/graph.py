@@ -16,7 +16,6 @@ import pulumi.dynamic
 
 from rayservice.clients.kube.access import require_access
 from rayservice.clients.kube.client import KubeClient
-from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.ray.client import RayClient
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.hosts import extras
@@ -117,6 +116,10 @@ async def register_children(
     cluster = (
         KubeClient(target.api, place.namespace, service.name) if target.api and place.namespace != UNKNOWN else None
     )
+    properties = Properties(urn, place, target)
+    if cluster:
+        read = pulumi.ResourceOptions(parent=component, id=name)
+        Login(LoginProvider(), f"{name}-login", properties.of_login(), read)
     found, deployed = await _plan(component, cluster, place, shared)
     pairs = zip(service.releases, found.plan.releases, strict=True)
     generations = [
@@ -139,10 +142,6 @@ async def register_children(
     if found.replaces_format_1:
         pulumi.log.info(_NEW_BEHAVIOUR, component)
 
-    properties = Properties(urn, place, target)
-    if cluster and target.connection != Connection():
-        read = pulumi.ResourceOptions(parent=component, id=name)
-        Login(LoginProvider(), f"{name}-login", properties.of_login(), read)
     children, objects = _Children(component, name, place, found, inputs, properties).declare_all(shared, generations)
     props = properties.of_rollout(found, deployed, reviewed.releases, objects, inputs.has_unknowns)
     is_status_known = not pulumi.runtime.is_dry_run() or (is_as_deployed and not reviewed.drift and _is_steady(found))

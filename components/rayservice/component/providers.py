@@ -31,11 +31,16 @@ class _Provider(ResourceProvider):
 
 
 class LoginProvider(_Provider):
-    """Is only ever read. `destroy --run-program` calls no `check`, so a read is its one way to pass on credentials."""
+    """Is only ever read. `destroy --run-program` calls no `check`, so a read is its one way to pass on credentials.
+
+    It is also a run's first dynamic resource, so the host starts and loads while Pulumi still has other work.
+    """
 
     def read(self, id_: str, props: Props) -> ReadResult:
         """Returns no connection, so that a refresh cannot pass off the last run's as this one's."""
         _note_connection(props)
+        if "connection" in props:  # Not in a refresh, whose host Pulumi replaces before the update.
+            threading.Thread(target=import_module, args=(f"{__package__}.actions",), daemon=True).start()
         return ReadResult(id_, {"format": props.get("format")})
 
 
@@ -45,8 +50,6 @@ class RolloutProvider(_Provider):
     def read(self, id_: str, props: Props) -> ReadResult:
         """A refresh goes on to `diff` with no `check`, and with the last run's `repairs`, which have been made."""
         _being_refreshed.add(id_)
-        # The host idles while the program starts, so an update will not have to wait for this.
-        threading.Thread(target=import_module, args=(f"{__package__}.actions",), daemon=True).start()
         return ReadResult(id_, props)
 
     def diff(self, _id: str, olds: Props, news: Props) -> DiffResult:

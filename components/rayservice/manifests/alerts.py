@@ -14,7 +14,8 @@ def alert_rules(service: ResolvedSpec, series: str) -> list[Document]:
     rollout, by = service.spec.rollout, "by (namespace, rayservice"
     failures, requests = (f"rate(rayservice_{name}_total{{{series}}}[5m])" for name in ("request_failures", "requests"))
     canary = sum(step.duration for step in rollout.canary)
-    times = (service.ready_timeout, canary, service.overlap, rollout.bake, rollout.drain_timeout)
+    gate = service.ready_timeout + (rollout.queue_timeout if service.spec.scheduling else 0)
+    times = (gate, canary, service.overlap, rollout.bake, rollout.drain_timeout)
     longest_phase = max(_HOUR, 2 * max(times))
     rules = [
         _rule(

@@ -23,11 +23,12 @@ def _folder(path: str) -> str:
 
 class Cache(Section):
     size: Bytes | None = None
-    """Make the claim `<name>-cache`, of this size. It can grow if its StorageClass allows that."""
+    """Create the PersistentVolumeClaim `<name>-cache` with this size. You can raise it later if the StorageClass allows
+    expansion."""
     storage_class: ObjectName | None = None
     """With `size`: the claim's StorageClass. By default the cluster's."""
     access_mode: Literal["ReadWriteMany", "ReadWriteOnce"] = "ReadWriteMany"
-    """With `size`: the claim's access mode. `ReadWriteOnce` holds only while all pods are on one node."""
+    """With `size`: the claim's access mode. `ReadWriteOnce` works only while all pods are on one node."""
     claim: ObjectName | None = None
     """In place of `size`: a PersistentVolumeClaim of yours."""
     host_path: Annotated[Text, AfterValidator(_folder)] | None = None

@@ -67,16 +67,16 @@ class CanaryStep(Section):
     duration: Duration = Field(60, alias="for")
     """How long the step lasts at least."""
     min_requests: Count | None = None
-    """In place of `analysis.minRequests`, for this step. With 0 the step passes without traffic."""
+    """Overrides `analysis.minRequests` for this step. With 0, the step can pass without any traffic."""
 
 
 class Latency(Section):
     percentile: Annotated[Number, Field(gt=0, lt=100)] = 95
-    """Which percentile of each route's time to the first byte is judged."""
+    """The percentile that the limits apply to. Latency is the time to a response's first byte, taken for each route."""
     max: Annotated[Duration, Field(gt=0)] | None = None
-    """The most that it may be."""
+    """The highest latency that is allowed at that percentile."""
     max_increase: Percentage | None = None
-    """By what percentage it may exceed the old generation's."""
+    """By what percentage that latency may exceed the old generation's."""
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> "Latency":
@@ -87,16 +87,16 @@ class Latency(Section):
 
 class Query(Section):
     name: DnsLabel
-    """What messages and the history call it."""
+    """A name for the query, used in messages and in the history."""
     url: Annotated[Url, AfterValidator(_base_url)]
     """The base URL of Prometheus, as a pod of the service reaches it."""
     query: Annotated[Text, Field(max_length=10_000), AfterValidator(_known_placeholders)]
     """PromQL. `{{generation}}` is the new generation and `{{stable}}` the old one; `{{service}}` and `{{namespace}}`
     are the service's."""
     min: Number | None = None
-    """The least that each series of the result may be."""
+    """The lowest value that is allowed, in every series of the result."""
     max: Number | None = None
-    """The most that each series of the result may be."""
+    """The highest value that is allowed, in every series of the result."""
     headers: dict[HeaderName, HeaderValue] = {}
     """Headers to send, such as `Authorization`."""
 
@@ -115,7 +115,7 @@ class Analysis(Section):
     max_error_increase: Percentage = "1%"
     """By how many percentage points a route's rate of failures may exceed the old generation's."""
     latency: Latency | None = None
-    """Limits on latency. By default it is shown, and not judged."""
+    """Limits on latency. Without them, latency is reported but cannot fail a release."""
     queries: Annotated[tuple[Query, ...], Field(max_length=_MAX_QUERIES)] = ()
     """Prometheus queries whose results must stay within their limits."""
 
@@ -135,6 +135,7 @@ class Traffic(Section):
     headers: dict[HeaderName, HeaderValue] = {}
     """Requests that have all of these headers, with exactly these values, always go to the standby."""
     sticky: HeaderName | None = None
-    """A header such as a session's id. All requests with one value of it go to the same side."""
+    """The name of a header, such as a session id. Requests with the same value all go to the standby, or all to the
+    main release."""
     mirror: Mirror | None = None
     """Copies requests that the main release answers to the standby, and drops the standby's answers."""

@@ -62,7 +62,8 @@ class Rollout(Section):
     pull_ahead: bool = True
     """With `rolling` or `recreate`: pull the new images onto the old generation's nodes before any old pod stops."""
     serve_updates: Literal["new-cluster", "in-place"] = "new-cluster"
-    """Where a change to the applications alone goes."""
+    """How a change to Serve's applications alone is deployed: on a new generation, or in place on the one that
+    serves."""
     ready_timeout: Annotated[Duration, Field(gt=0)] | None = None
     """How long a generation may take to pass the gate. By default 15m, or 30m with GPUs or TPUs."""
     queue_timeout: Annotated[Duration, Field(gt=0)] = 3600
@@ -72,9 +73,10 @@ class Rollout(Section):
     canary: Annotated[tuple[CanaryStep, ...], Field(max_length=MAX_STEPS)] = ()
     """Steps between the gate and the switch, in which the new generation gets a percentage of the requests."""
     analysis: Analysis | None = None
-    """What else must hold while the new generation has traffic."""
+    """Limits on errors, latency and Prometheus queries that the new generation must meet while it has traffic."""
     overlap: Duration | None = None
-    """How long both generations are behind the Service. By default 0s, or 60s or more behind a load balancer."""
+    """How long the Service selects both generations before the switch, so that a load balancer can register the new
+    pods. By default 0s, or 60s or more behind a load balancer."""
     bake: Duration = 30
     """How long a new generation is watched under traffic while the old one stays at full size."""
     max_error_rate: Annotated[float, Field(ge=0, le=1)] = 0.05
@@ -85,7 +87,8 @@ class Rollout(Section):
     drain_timeout: Duration = 600
     """How long requests in flight get to finish."""
     stop_timeout: Duration = 30
-    """How long applications get to shut down after the drain, before they are killed. With 0s they are not asked."""
+    """How long applications get to shut down after the drain, before they are killed. With 0s they are killed at
+    once."""
     failsafe: bool = False
     """Run a small pod for the length of each update, which finishes or undoes it if the deployer dies."""
     keep_failed: bool = False
@@ -98,6 +101,6 @@ class Recovery(Section):
     unhealthy_after: Duration | None = None
     """Replace a generation that has been unhealthy for this long. By default never."""
     applications_unhealthy_after: Duration | None = None
-    """The same, for the applications alone."""
+    """Overrides `unhealthyAfter` for unhealthy applications."""
     dashboard_unhealthy_after: Duration | None = None
-    """The same, for the dashboard alone."""
+    """Overrides `unhealthyAfter` for a dashboard that does not answer."""

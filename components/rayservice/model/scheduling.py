@@ -20,9 +20,10 @@ def _not_empty(text: str) -> str:
 
 class Scheduling(Section):
     scheduler: Literal["kueue", "volcano", "yunikorn", "kai", "coscheduling"] = "kueue"
-    """What admits or places the head and the workers. Each replica of a group with `hosts` is one gang."""
+    """The queueing system or batch scheduler for the head and the workers. Each replica of a group with `hosts` is
+    scheduled as one gang."""
     queue: Annotated[LabelValue, AfterValidator(_not_empty)] | None = None
-    """The queue's name. Kueue, where it is a LocalQueue, and KAI require one."""
+    """The name of the queue, which for Kueue is a LocalQueue. Kueue and KAI require it."""
     priority_class: ObjectName | None = None
     """With Kueue a WorkloadPriorityClass, and with the others the pods' PriorityClass."""
 

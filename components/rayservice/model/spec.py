@@ -39,11 +39,11 @@ class Value(Section):
     """A variable's value: text, a Pulumi secret, or `{valueFrom: ...}` as in Kubernetes."""
 
     value: Text | None = None
-    """The text. A bare scalar is short for this."""
+    """The variable's value. `NAME: text` is short for `NAME: {value: text}`."""
     value_from: Document | None = None
     """Where Kubernetes reads it from, such as `secretKeyRef`."""
     secret: bool = False
-    """Keep the text in the generation's Secret. Set for every Pulumi secret."""
+    """Store the value in the generation's Secret instead of the pod's spec. This is automatic for a Pulumi secret."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,11 +65,12 @@ class PodSettings(Section):
     image: Image | None = None
     """The Ray image."""
     env: dict[EnvName, Value] = {}
-    """Variables of Ray's container."""
+    """Environment variables of Ray's container."""
     env_from: tuple[Document, ...] = ()
     """`envFrom` entries of Ray's container, as in Kubernetes."""
     ray_start_params: dict[FlagName, Text] = {}
-    """Flags of `ray start`, over those that follow from the resources. `{{podIP}}` is the pod's address."""
+    """Flags of `ray start`. They override those that are derived from the pod's resources. `{{podIP}}` stands for the
+    pod's IP address."""
     template: Document = {}
     """A pod template, merged as a strategic merge patch. Ray's container is named `ray`."""
 
@@ -96,7 +97,7 @@ class Bounds(Section):
     min: Count
     """The minimum number of pods."""
     max: Count
-    """The maximum number of pods. Above `min`, the group autoscales."""
+    """The maximum number of pods. If it is greater than `min`, the group autoscales."""
 
     @model_validator(mode="before")
     @classmethod
@@ -118,7 +119,8 @@ class Workers(Node):
     replicas: Bounds = Bounds(min=1, max=1)
     """How many pods the group has, or with `hosts` how many sets of pods. By default 1."""
     hosts: Annotated[Count, Field(ge=1, le=1024)] = 1
-    """How many pods make one replica of the group. They have stable names, and start, restart and stop together."""
+    """How many pods form one replica of the group, as in a TPU slice. These pods have stable names, and start, restart
+    and stop together."""
 
 
 class Metadata(Section):
@@ -130,11 +132,11 @@ class Metadata(Section):
 
 class ServeService(Metadata):
     name: ServiceName | None = None
-    """By default `<name>-serve-svc`."""
+    """The Service's name. By default `<name>-serve-svc`."""
     type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
     """The Service's type."""
     port: Port = 8000
-    """The Service's port, whichever port Serve listens on."""
+    """The port that clients call. It need not be the port that Serve listens on."""
     extra_ports: tuple[Document, ...] = ()
     """More ports of the Service, as in Kubernetes. `targetPort` is by default Serve's HTTP port."""
     spec: Document = {}
@@ -142,7 +144,8 @@ class ServeService(Metadata):
     exclude_head: bool = False
     """Send traffic to workers only."""
     adopt: bool = False
-    """Take over Services of this name that something else made, and keep their addresses."""
+    """Take over existing Services and an HTTPRoute of the same name, such as KubeRay's, instead of failing. The
+    Services keep their addresses."""
 
 
 class HostsAndPaths(Metadata):
@@ -162,7 +165,7 @@ class Ingress(HostsAndPaths):
     tls_secret: ObjectName | None = None
     """The Secret that holds the hosts' certificate."""
     spec: Document = {}
-    """More of the Ingress's spec, such as `tls` or `defaultBackend`. A list replaces ours."""
+    """More fields of the Ingress's spec, such as `tls` or `defaultBackend`. A list here replaces the generated list."""
 
 
 class Route(HostsAndPaths):
@@ -171,10 +174,11 @@ class Route(HostsAndPaths):
     listener: ObjectName | None = None
     """The name of one of the Gateway's listeners. By default all that admit the route."""
     https: bool = False
-    """Whether the listener has a certificate for the hosts. Only `url` and the policies read this."""
+    """Set this if the Gateway's listener has a certificate for the hosts. It affects only the `url` output and the
+    policies."""
     timeout: RouteTimeout | None = None
-    """How long a request may take: by default `drainTimeout`, and at least 10m. 0s is no limit, and `gateway` leaves it
-    to the Gateway, which GKE's requires."""
+    """How long a request may take. By default `drainTimeout`, and at least 10m. `0s` means no limit. `gateway` sets no
+    timeout on the route, as GKE's Gateway requires."""
 
 
 class Redis(Section):
@@ -195,7 +199,7 @@ class RocksDb(Section):
 
 class FaultTolerance(Section):
     redis: Redis | None = None
-    """Keep the cluster's state in Redis, in a namespace of each generation's own."""
+    """Store Ray's cluster state in Redis. Each generation uses a separate Redis namespace."""
     rocksdb: RocksDb | None = None
     """Keep the cluster's state on a volume of the head. Needs Ray 2.60."""
 
@@ -208,7 +212,8 @@ class FaultTolerance(Section):
 
 class Auth(Section):
     enabled: bool | None = None
-    """Ray's token auth. By default on where Ray has it, from 2.52. `true` refuses an older one."""
+    """Require a token for Ray's dashboard and internal ports. By default on from Ray 2.52, which added it. With `true`,
+    an older Ray is refused."""
     secret_name: ObjectName | None = None
     """A Secret whose key `auth_token` is the token. By default each generation gets a random one."""
     open_metrics: bool = False
@@ -217,12 +222,12 @@ class Auth(Section):
 
 class Dashboard(Section):
     ingress: Ingress | None = None
-    """An Ingress for the active generation's dashboard. Needs auth."""
+    """An Ingress for the dashboard of the generation that serves. It requires token auth."""
 
 
 class NetworkPolicy(Section):
     enabled: bool = True
-    """Keep Ray's inner ports to the generation's own pods."""
+    """Create a NetworkPolicy that lets only the generation's own pods reach Ray's internal ports."""
     serve_from: tuple[Document, ...] = ()
     """Who may reach Serve's ports, as a NetworkPolicy's `from`. By default anyone."""
     metrics_from: tuple[Document, ...] = ()
@@ -230,7 +235,8 @@ class NetworkPolicy(Section):
     dashboard_from: tuple[Document, ...] = ()
     """Who may reach the dashboard. By default nobody, or anyone with `dashboard.ingress`."""
     ambient: bool | None = None
-    """Admit the tunnel and the probes of Istio's ambient mode. By default off."""
+    """Allow the traffic that Istio's ambient mode needs: its tunnel on port 15008, and the kubelet's probes. By default
+    off."""
 
 
 class Monitoring(Section):
@@ -255,15 +261,16 @@ class ServiceSpec(PodSettings):
     """A Ray Serve service."""
 
     name: Name | None = None
-    """What Kubernetes names are made from. By default the service's key or resource name."""
+    """The prefix of the Kubernetes objects' names. By default the service's key in the stack's config, or its Pulumi
+    resource name."""
     namespace: DnsLabel | None = None
-    """By default the Kubernetes provider's."""
+    """The Kubernetes namespace. By default the Kubernetes provider's."""
     labels: dict[MetadataKey, LabelValue] = {}
     """Labels of every object and pod."""
     image: Image
     """The Ray image. Required, here or in the defaults."""
     ray_version: RayVersionText | None = None
-    """The image's Ray version. Never required: it lets validation check the config against that version."""
+    """The version of Ray in the image. It is optional, and lets validation check the config against that version."""
     code: Text | None = None
     """A small folder that is shipped to every pod and importable there."""
     serve: Document
@@ -275,11 +282,12 @@ class ServiceSpec(PodSettings):
     workers: dict[DnsLabel, Workers] = {}
     """Worker groups, by name."""
     autoscaler: Autoscaler = Autoscaler()
-    """What sizes the groups whose `replicas` is `{min, max}`."""
+    """Settings of the autoscaler, which scales the worker groups whose `replicas` is `{min, max}`."""
     scheduling: Scheduling | None = None
     """The batch scheduler and the queue that the pods go through."""
     pod_security: Literal["restricted", "image"] = "restricted"
-    """Whether Ray's container gets the settings of Pod Security `restricted`, or runs as its image has it."""
+    """`restricted` makes Ray's container meet the Pod Security Standard of that name. `image` adds no security
+    settings, for an image that runs as root."""
     network_policy: NetworkPolicy = NetworkPolicy()
     """Who may reach the pods."""
     service: ServeService = ServeService()
@@ -291,15 +299,15 @@ class ServiceSpec(PodSettings):
     rollout: Rollout = Rollout()
     """How updates run."""
     traffic: Traffic | None = None
-    """Only under `standby`: which of the service's requests the standby gets. Changing it starts no pod."""
+    """Valid only inside `standby`: which of the service's requests go to the standby. Changing it starts no pod."""
     recovery: Recovery = Recovery()
     """When an unhealthy generation is replaced."""
     fault_tolerance: FaultTolerance | None = None
-    """Lets workers serve through the loss of the head."""
+    """Stores Ray's state outside the head's memory, so that workers keep serving while the head restarts."""
     cache: Cache | None = None
     """A volume at `/cache` in every pod, which outlasts generations and holds Hugging Face's and vLLM's caches."""
     tls: bool = False
-    """Mutual TLS between Ray's nodes and the autoscaler, with an authority of each generation's own."""
+    """Encrypt the traffic between Ray's pods with mutual TLS. Each generation gets its own certificate authority."""
     auth: Auth = Auth()
     """Access to Ray's dashboard and inner ports."""
     dashboard: Dashboard = Dashboard()
@@ -309,8 +317,10 @@ class ServiceSpec(PodSettings):
     suspend: bool = False
     """Drain and stop every pod, and keep the Services."""
     epoch: Text = ""
-    """Any text. Changing it makes a fresh generation."""
+    """Any text. Change it to replace the running generation with a fresh one, when nothing else has changed."""
     roll_on: tuple[Reference, ...] = ()
-    """ConfigMaps and Secrets, as `configMap/NAME` or `secret/NAME`, whose change makes a new generation."""
+    """ConfigMaps and Secrets, as `configMap/NAME` or `secret/NAME`. If the content of one has changed, `pulumi up`
+    starts a new generation."""
     allow_keys: tuple[Text, ...] = ()
-    """Keys of a newer Ray or Kubernetes, which pass unchecked in `serve`, `rayStartParams` and templates."""
+    """Keys that validation should accept without knowing them, in `serve`, `rayStartParams` and templates. Use it for a
+    newer Ray or Kubernetes."""

@@ -94,6 +94,11 @@ def group_of(name="gpu", pod=None, **container):
     return replace(live_group(made[f"worker-{name}"]), replicas=1)
 
 
+def test_a_live_group_requests_what_its_native_sidecars_do_too():
+    sidecar = {"name": "mesh", "image": "mesh", "restartPolicy": "Always", "resources": {"requests": {"cpu": "2"}}}
+    assert group_of(pod={"initContainers": [sidecar]}).requests["cpu"] == group_of().requests["cpu"] + 2
+
+
 def test_the_pods_pull_as_the_group_would_and_are_nothing_else_of_it():
     login = {"imagePullSecrets": [{"name": "login"}], "serviceAccountName": "models", "nodeSelector": {"pool": "a"}}
     group = group_of(pod=login)

@@ -5,17 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from decimal import Decimal
 
 from rayservice.model.fields import Document
 from rayservice.model.groups import RAY_CONTAINER
 from rayservice.model.scheduling import SCHEDULERS
-from rayservice.model.units import parse_quantity
 from rayservice.pod import hosts, protocol
 from rayservice.state import names
 from rayservice.state.generation import Generation
 from rayservice.state.identity import digest
 from rayservice.state.observations import Container, Endpoint, Eviction, LiveGroup, LiveObject, Pod
+from rayservice.state.resources import pod_requests
 
 
 def live_object(kind: str, item: Document) -> LiveObject:
@@ -45,7 +44,7 @@ def live_group(deployment: Document) -> LiveGroup:
         replicas=deployment["spec"]["replicas"],
         template=digest(deployment["spec"]["template"]),
         failure=replica_failure(deployment),
-        requests=_requests(deployment["spec"]["template"]["spec"]),
+        requests=pod_requests(deployment["spec"]["template"]["spec"]),
         bounds=protocol.parse_bounds(deployment["metadata"].get("annotations", {})),
         labels=deployment["spec"]["template"].get("metadata", {}).get("labels", {}),
         queue=_queue(deployment["spec"]["template"]),
@@ -178,17 +177,6 @@ def _pulling(pod_spec: Document) -> Document:
         found["affinity"] = {"nodeAffinity": affinity}
     images = [{key: item[key] for key in ("image", "imagePullPolicy") if key in item} for item in containers]
     return {**found, "containers": images}
-
-
-def _requests(pod_spec: Document) -> dict[str, Decimal]:
-    """A limit with no request is also the request."""
-    total: dict[str, Decimal] = {}
-    for container in pod_spec["containers"]:
-        resources = container.get("resources", {})
-        for name, amount in {**resources.get("limits", {}), **resources.get("requests", {})}.items():
-            with suppress(ValueError):
-                total[name] = total.get(name, Decimal(0)) + parse_quantity(amount)
-    return total
 
 
 def _container(status: Document) -> Container:

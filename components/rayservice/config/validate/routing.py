@@ -8,7 +8,7 @@ from rayservice.model.ports import GRPC_PORT_NAME, HEAD_PORTS, NODE_PORTS, SERVE
 from rayservice.model.resolved import ResolvedSpec
 from rayservice.model.serve import deployments, grpc_port, http_port
 from rayservice.model.unknown import UNKNOWN
-from rayservice.pod.protocol import AGENT_PORT
+from rayservice.pod.protocol import AGENT_PORT, METRICS_PORT
 from rayservice.state.names import (
     GENERATION_LABEL,
     OVERLAP_LABEL,
@@ -129,7 +129,7 @@ def _reserved_labels(service: ResolvedSpec) -> Iterator[Problem]:
 
 
 def _ports_of(group: Group) -> dict[int, str]:
-    ports = {AGENT_PORT: "the pod's agent"}
+    ports = {AGENT_PORT: "the pod's agent", METRICS_PORT: "the metrics of the pod's agent"}
     for flag, default in {**NODE_PORTS, **(HEAD_PORTS if group.is_head else {})}.items():
         given = group.ray_start_params.get(flag, "")
         ports[int(given) if given.isdecimal() else default] = f"Ray's --{flag}"
