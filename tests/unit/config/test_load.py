@@ -88,6 +88,7 @@ MISTAKES = [
     (config(serve={"proxy_location": "Disabled"}), "serve.proxy_location", "no request reaches"),
     (config(serve={"http_options": {"host": "127.0.0.1"}}), "serve.http_options.host", "loopback"),
     (config(serve={"http_options": {"port": 8080}}), "serve.http_options.port", "metrics-export-port"),
+    (config(serve={"http_options": {"port": 52401}}), "serve.http_options.port", "the pod's agent"),
     # Capacity
     (config(needs(num_gpus=1)), STAND, "no group has one"),
     (config(needs(num_cpus=4), workers={"a": {"cpu": 2}}), STAND, "needs 4 CPU, which fits no pod"),

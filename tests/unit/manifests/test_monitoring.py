@@ -34,6 +34,15 @@ def test_a_suspended_service_is_not_missed():
     assert ["MetricsMissing" in alerts(suspend=suspend) for suspend in (False, True)] == [True, False]
 
 
+def test_an_update_that_may_wait_in_a_queue_is_not_stuck_meanwhile():
+    def waits(**keys):
+        placed = place(monitoring=EVERYTHING, rollout={"readyTimeout": "10m", "queueTimeout": "2h"}, **keys)
+        rules = shared_objects(placed)["alerts"]["spec"]["groups"][0]["rules"]
+        return next(rule["for"] for rule in rules if rule["alert"] == "RayServiceUpdateStuck")
+
+    assert (waits(), waits(scheduling={"scheduler": "kueue", "queue": "ml"})) == ("60m", "260m")
+
+
 def test_agents_are_told_what_to_hide():
     reference = {"valueFrom": {"secretKeyRef": {"name": "db", "key": "url"}}}
     serve = {"applications": [{"import_path": "a:b", "args": {"key": Secret("in-args")}}]}
