@@ -96,8 +96,19 @@ def test_a_change_to_our_pod_code_restarts_nothing(running, tmp_path):
     running.configure(overlay(running.config, {"epoch": "next"}))
     plan, env = tmp_path / "plan.json", {**upgraded, "PULUMI_EXPERIMENTAL": "true"}
     running.pulumi("preview", "--save-plan", str(plan), "--show-secrets", env=env)
-    assert "_TICK = 2 * " in plan.read_text()
+    assert '"periodSeconds": 3,' in plan.read_text()
     running.configure(running.config)
+
+
+def test_our_pod_code_is_not_in_the_state_and_its_loss_is_drift(running):
+    library = running.get("configmap", f"{running.selected()}-lib")
+    assert [item["urn"] for item in running.state()["resources"] if item.get("id", "").endswith("-lib")] == []
+
+    running.kubectl("delete", "configmap", library["metadata"]["name"])
+    said = running.pulumi("preview").output
+    running.create(overlay(library, {"metadata": {"resourceVersion": None, "uid": None}}))
+
+    assert f"ConfigMap/{library['metadata']['name']} was deleted" in said
 
 
 @pytest.mark.long

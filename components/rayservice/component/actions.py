@@ -26,7 +26,7 @@ from rayservice.status.read import note_changes
 from . import host
 from .commit import current_commit
 from .libraries import with_libraries
-from .props import Props, generations_of
+from .providers import Props
 
 OVERRIDE_VARIABLE = "RAYSERVICE_FORCE_DELETE"
 
@@ -57,6 +57,12 @@ def roll_out(olds: Props, news: Props) -> None:
         finally:
             if run.record.term and not run.writer.lease.is_lost:
                 _note_changes(row, news)
+
+
+def generations_of(rollout: Props) -> list[str]:
+    """Returns the generations of the plan in a Rollout's properties."""
+    plan = json.loads(rollout.get("plan", "{}"))
+    return [release["generation"] for release in (plan, plan.get("standby")) if release]
 
 
 def delete_generation(props: Props, connections: Connections) -> None:

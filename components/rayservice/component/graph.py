@@ -35,16 +35,14 @@ from rayservice.planner.planner import PlanResult, make_plan, make_plan_offline
 from rayservice.planner.review import review
 from rayservice.planner.summary import summary
 from rayservice.state import names
-from rayservice.state.errors import ClusterError
 from rayservice.state.identity import digest
 
 from .cache import NEVER_DELETED, owned_by, require_usable_cache
 from .children import FROZEN, KubernetesObject, holds_secret
 from .inputs import Inputs
-from .preflight import claim, readable_monitoring, require_routes, require_scheduler, warn_of_unscraped_pods
+from .preflight import claim, only_a_warning_in_preview, readable_objects, require_scheduler, warn_of_unscraped_pods
 from .properties import Properties
-from .props import Props
-from .providers import GuardProvider, LoginProvider
+from .providers import GuardProvider, LoginProvider, Props
 from .target import find_target
 
 # Secrets under these keys reach pods through the generation's Secret, or never reach the cluster.
@@ -159,7 +157,7 @@ async def _plan(
     """Raises if this run may not go on."""
     service = place.service
     if cluster:
-        readable = await readable_monitoring(component, cluster, await _readable(component, cluster, shared))
+        readable = await readable_objects(component, cluster, shared.values())
         wanted = [(item["kind"], item["metadata"]["name"]) for item in readable]
         found = await asyncio.to_thread(
             make_plan, cluster, RayClient(cluster), service, place.owner, wanted, time.time()
@@ -171,19 +169,6 @@ async def _plan(
     if cluster and (watched := os.environ.get(HEAL_ONLY_VARIABLE)):
         await asyncio.to_thread(require_healing, cluster, found, deployed, watched.split(","))
     return found, deployed
-
-
-async def _readable(component: pulumi.Resource, cluster: KubeClient, shared: Mapping[str, Document]) -> list[Document]:
-    """A preview only warns of a route that it cannot read, since the same update may install Gateway API."""
-    try:
-        if "route" in shared:
-            await asyncio.to_thread(require_routes, cluster, shared["route"])
-    except ClusterError as error:
-        if not pulumi.runtime.is_dry_run():
-            raise
-        pulumi.log.warn(str(error), component)
-        return [item for role, item in shared.items() if role != "route"]
-    return list(shared.values())
 
 
 def _render(place: Placement, generation: str, found: PlanResult, cluster: KubeClient | None) -> _Rendered:
@@ -207,12 +192,8 @@ async def _require_access(
     objects = list(shared.values())
     for rendered in generations:
         objects += [*rendered.objects.values(), *rendered.extras.values(), *rendered.changing.values()]
-    try:
+    with only_a_warning_in_preview(component):
         await asyncio.to_thread(require_access, cluster.api, cluster.namespace, objects)
-    except ClusterError as error:
-        if not pulumi.runtime.is_dry_run():
-            raise
-        pulumi.log.warn(str(error), component)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """What is checked before a service's children are declared: clashing names, missing CRDs and missing schedulers."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 import pulumi
@@ -18,9 +19,14 @@ from rayservice.model.unknown import UNKNOWN
 from rayservice.state import names
 from rayservice.state.errors import ClusterError, Refused
 
-_MONITORING_KEYS = {"PodMonitor": "monitoring.podMonitor", "PrometheusRule": "monitoring.alerts"}
 _NO_OPERATOR = "Install the Prometheus Operator's CRDs, or set this to false."
 _NO_GATEWAY_API = "Install Gateway API's CRDs, 1.2 or later, or use ingress in place of route."
+_NEED_A_CRD = {
+    "HTTPRoute": ("route", _NO_GATEWAY_API),
+    "PodMonitor": ("monitoring.podMonitor", _NO_OPERATOR),
+    "PrometheusRule": ("monitoring.alerts", _NO_OPERATOR),
+}
+"""By kind: the config key that asks for it, and what to do if the cluster lacks it."""
 _NO_KUEUE = "scheduling: the cluster has no Kueue, so the pods wait in no queue. Install it, or remove scheduling."
 
 _FORBIDDEN, _NOT_FOUND = 403, 404
@@ -45,36 +51,36 @@ def claim(cluster: Connection | pulumi.ProviderResource | None, urn: str, object
             )
 
 
+@contextmanager
+def only_a_warning_in_preview(component: pulumi.Resource) -> Iterator[None]:
+    try:
+        yield
+    except ClusterError as error:
+        if not pulumi.runtime.is_dry_run():
+            raise
+        pulumi.log.warn(str(error), component)
+
+
 async def require_scheduler(component: pulumi.Resource, cluster: KubeClient, service: ResolvedSpec) -> None:
     """A preview only warns, since the same update may install the scheduler."""
     for release in service.releases:
         if await asyncio.to_thread(lacks_kueue, cluster.api, release):
             pulumi.log.warn(_NO_KUEUE, component)
         if missing := await asyncio.to_thread(missing_pod_group, cluster.api, release):
-            if not pulumi.runtime.is_dry_run():
+            with only_a_warning_in_preview(component):
                 raise ClusterError(missing)
-            pulumi.log.warn(missing, component)
 
 
-def require_routes(cluster: KubeClient, route: Document) -> None:
-    """Raises unless the cluster has the kind, and the deployer may read this route."""
-    _require_kind(cluster, route, "route", _NO_GATEWAY_API)
-
-
-async def readable_monitoring(
-    component: pulumi.Resource, cluster: KubeClient, objects: Sequence[Document]
+async def readable_objects(
+    component: pulumi.Resource, cluster: KubeClient, objects: Iterable[Document]
 ) -> list[Document]:
     """Raises for an object that cannot be read. A preview only warns, since the same update may install its CRD."""
     readable = []
     for item in objects:
-        try:
-            if item["kind"] in _MONITORING_KEYS:
-                await asyncio.to_thread(_require_kind, cluster, item, _MONITORING_KEYS[item["kind"]], _NO_OPERATOR)
+        with only_a_warning_in_preview(component):
+            if item["kind"] in _NEED_A_CRD:
+                await asyncio.to_thread(_require_kind, cluster, item, *_NEED_A_CRD[item["kind"]])
             readable.append(item)
-        except ClusterError as error:
-            if not pulumi.runtime.is_dry_run():
-                raise
-            pulumi.log.warn(str(error), component)
     return readable
 
 

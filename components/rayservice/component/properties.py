@@ -14,7 +14,7 @@ from rayservice.state.history import Release
 from rayservice.state.names import GUARD_TYPE
 
 from .children import KubernetesObject, uids
-from .props import FORMAT, Props
+from .providers import FORMAT, Props
 from .target import Target
 
 ROLLOUT_KEYS = (

@@ -9,11 +9,15 @@ Every refresh waits for this module to load. What only a change needs is in `act
 import json
 import threading
 from importlib import import_module
+from typing import Any
 
 from pulumi.dynamic import CheckResult, CreateResult, DiffResult, ReadResult, ResourceProvider, UpdateResult
 
 from . import host
-from .props import Props
+
+FORMAT = 1
+
+Props = dict[str, Any]
 
 # `delete` is handed the properties of the last run that declared a resource, whose credentials may be dead by now.
 _connections_of_this_run: dict[tuple[str, str, str], str] = {}

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from rayservice.pod.agent.dashboard import Application, Deployment
-from rayservice.pod.agent.room import Room
+from rayservice.pod.agent.spare_hosts import Room
 from rayservice.pod.agent.ticket import Ticket
 from rayservice.pod.autoscaler.fleet import Fleet, Load
 from rayservice.pod.autoscaler.kube import ApiError, Host, Pod, Replica, Size
 from rayservice.pod.autoscaler.rebuild import rebuild
-from rayservice.pod.controller import together
+from rayservice.pod.controller import placement
 
 SETTINGS = {"head": "headgroup", "idleTimeout": 60, "workers": {"w": {"hosts": 2, "resources": {"CPU": 2}}}}
 
@@ -227,7 +227,7 @@ def test_only_a_placement_group_that_takes_a_whole_replica_is_kept_on_one(bundle
         return topology_strategy
 
     serve = SimpleNamespace(_default_create_placement_group=lambda request: None)
-    together.install(serve, placement_group, [HEAD, PAIR, *others])
+    placement.install(serve, placement_group, [HEAD, PAIR, *others])
     request = SimpleNamespace(bundles=bundles, strategy=strategy, name="a", bundle_label_selector=None)
     expected = {"ray.io/node-id": strategy, "pulumi-rayservice/replica": "STRICT_PACK"}
     assert serve._default_create_placement_group(request) == (expected if is_kept_together else None)
@@ -235,6 +235,6 @@ def test_only_a_placement_group_that_takes_a_whole_replica_is_kept_on_one(bundle
 
 def test_a_hosts_label_joins_the_users(monkeypatch):
     monkeypatch.setenv("RAY_OVERRIDE_LABELS", '{"a": "b"}')
-    assert together.node_labels() == {}
+    assert placement.node_labels() == {}
     monkeypatch.setenv("RAYSERVICE_REPLICA", "r-0")
-    assert together.node_labels() == {"RAY_OVERRIDE_LABELS": '{"a": "b", "pulumi-rayservice/replica": "r-0"}'}
+    assert placement.node_labels() == {"RAY_OVERRIDE_LABELS": '{"a": "b", "pulumi-rayservice/replica": "r-0"}'}

@@ -6,7 +6,7 @@ import pickle
 from dataclasses import dataclass
 from functools import lru_cache
 
-from rayservice.component.props import generations_of
+from rayservice.component.actions import generations_of
 from rayservice.component.providers import RolloutProvider
 from rayservice.manifests.generation import generation_objects
 from rayservice.manifests.metadata import Placement

@@ -96,7 +96,7 @@ def group_of(name="gpu", pod=None, **container):
 
 def test_a_live_group_requests_what_its_native_sidecars_do_too():
     sidecar = {"name": "mesh", "image": "mesh", "restartPolicy": "Always", "resources": {"requests": {"cpu": "2"}}}
-    assert group_of(pod={"initContainers": [sidecar]}).requests["cpu"] == group_of().requests["cpu"] + 2
+    assert group_of(pod={"initContainers": [sidecar]}, resources={"requests": {"cpu": "1"}}).requests["cpu"] == 3
 
 
 def test_the_pods_pull_as_the_group_would_and_are_nothing_else_of_it():

@@ -21,7 +21,7 @@ from rayservice.state.observations import Endpoint, Eviction, LiveGroup, LiveObj
 from rayservice.state.record import FORMAT, Record
 from rayservice.state.timeline import TIMES_KEY
 
-from . import formats, queues, replicas
+from . import formats, queues, stateful_sets
 from .api import MERGE_PATCH, Api
 
 _API_VERSIONS = {**names.ALL_API_VERSIONS, "Pod": "v1", "Event": "v1", "EndpointSlice": "discovery.k8s.io/v1"}
@@ -94,9 +94,9 @@ class KubeClient:
         self._note_kinds(items)
         if "StatefulSet" not in self._more_kinds:
             return found
-        sets = [item for item in self.listed("StatefulSet") if replicas.is_replica(item)]
-        refusals = self._events("FailedCreate") if any(map(replicas.lacks_pods, sets)) else []
-        return [*found, *replicas.live_groups(sets, refusals)]
+        sets = [item for item in self.listed("StatefulSet") if stateful_sets.is_replica(item)]
+        refusals = self._events("FailedCreate") if any(map(stateful_sets.lacks_pods, sets)) else []
+        return [*found, *stateful_sets.live_groups(sets, refusals)]
 
     def queue_reasons(self, pods: Sequence[Pod]) -> dict[str, str]:
         return queues.reasons(self.api, self.namespace, pods)

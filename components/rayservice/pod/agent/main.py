@@ -20,7 +20,7 @@ from .control import Control
 from .exporter import Exporter
 from .meter import Meter
 from .ray_node import RayNode
-from .room import Room
+from .spare_hosts import Room
 from .tally import SAMPLE_SECONDS
 from .ticket import Ticket
 from .watchdog import HealthTracker, watch

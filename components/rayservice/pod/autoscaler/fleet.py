@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Mapping, NamedTuple
 
 from .. import hosts
-from . import whole
+from . import multi_host
 from .kube import ApiError, Kubernetes, Pod, Size
 
 Resources = Mapping[str, float]
@@ -124,7 +124,9 @@ class Fleet:
 
     def _resize_whole(self, group: str, bounds: tuple[int, int], added: int, spare: set[str]) -> None:
         joined = [pod.name for pod in self._members(group) if self._has_joined(pod)]
-        for replica, pods in whole.resize(self._sizes[group].members, self._hosts(group), bounds, added, spare, joined):
+        for replica, pods in multi_host.resize(
+            self._sizes[group].members, self._hosts(group), bounds, added, spare, joined
+        ):
             self._api.scale_replica(replica, pods)
             print(f"rayservice: {replica.name} goes from {replica.pods} to {pods} hosts", flush=True)
 

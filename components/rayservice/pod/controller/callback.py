@@ -7,7 +7,7 @@ import os
 from importlib import import_module
 
 from .. import hosts
-from . import together
+from . import placement
 from .shards import Shards, log
 
 VARIABLE = "RAY_SERVE_CONTROLLER_CALLBACK_IMPORT_PATH"
@@ -17,7 +17,7 @@ USERS_VARIABLE = "RAYSERVICE_USERS_CONTROLLER_CALLBACK"
 def variables() -> dict[str, str]:
     """Returns what Ray's processes need in order to call `start`, and for what that installs."""
     ours, given = f"{__name__}.start", os.environ.get(VARIABLE, "")
-    return {VARIABLE: ours, USERS_VARIABLE: "" if given == ours else given, **together.node_labels()}
+    return {VARIABLE: ours, USERS_VARIABLE: "" if given == ours else given, **placement.node_labels()}
 
 
 def start() -> None:
@@ -33,7 +33,7 @@ def start() -> None:
             from ray.serve._private import default_impl
             from ray.util import placement_group
 
-            together.install(default_impl, placement_group, json.loads(groups))
+            placement.install(default_impl, placement_group, json.loads(groups))
         except (ImportError, AttributeError) as error:
             log.warning("rayservice: this Ray may place a replica on hosts of different sets: %s", error)
     module, _, name = os.environ.get(USERS_VARIABLE, "").replace(":", ".").rpartition(".")
