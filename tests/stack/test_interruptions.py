@@ -190,6 +190,16 @@ def test_target(serving, kind, name):
     assert stack.pod_ids() == pods
 
 
+def test_target_leaves_a_sound_state_when_it_passes_a_new_service_over(serving):
+    stack = serving.stack
+    stack.configure(config(serving.release), added=config("added"))
+    stack.up("--target", stack.urn("Rollout", "::shop"), succeeds=None)
+
+    resources = stack.state()["resources"]
+    assert {item["parent"] for item in resources if "parent" in item} <= {item["urn"] for item in resources}
+    serving.converge_on(serving.release)
+
+
 @pytest.mark.parametrize(
     ("kind", "name", "succeeds"),
     [

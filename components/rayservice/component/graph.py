@@ -42,7 +42,7 @@ from .children import FROZEN, KubernetesObject, holds_secret
 from .inputs import Inputs
 from .preflight import claim, only_a_warning_in_preview, readable_objects, require_scheduler, warn_of_unscraped_pods
 from .properties import Properties
-from .providers import GuardProvider, LoginProvider, Props
+from .providers import GuardProvider, Props
 from .target import find_target
 
 # Secrets under these keys reach pods through the generation's Secret, or never reach the cluster.
@@ -116,8 +116,8 @@ async def register_children(
     )
     properties = Properties(urn, place, target)
     if cluster:
-        read = pulumi.ResourceOptions(parent=component, id=name)
-        Login(LoginProvider(), f"{name}-login", properties.of_login(), read)
+        # It has no parent. Pulumi reads it even if `--target` leaves a new component out, and would store an orphan.
+        Login(GuardProvider(), f"{name}-{digest(urn)[:6]}", properties.of_login(), pulumi.ResourceOptions(id=name))
     found, deployed = await _plan(component, cluster, place, shared)
     pairs = zip(service.releases, found.plan.releases, strict=True)
     generations = [

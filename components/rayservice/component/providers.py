@@ -34,20 +34,6 @@ class _Provider(ResourceProvider):
         return CheckResult(news, [])
 
 
-class LoginProvider(_Provider):
-    """Is only ever read. `destroy --run-program` calls no `check`, so a read is its one way to pass on credentials.
-
-    It is also a run's first dynamic resource, so the host starts and loads while Pulumi still has other work.
-    """
-
-    def read(self, id_: str, props: Props) -> ReadResult:
-        """Returns no connection, so that a refresh cannot pass off the last run's as this one's."""
-        _note_connection(props)
-        if "connection" in props:  # Not in a refresh, whose host Pulumi replaces before the update.
-            threading.Thread(target=import_module, args=(f"{__package__}.actions",), daemon=True).start()
-        return ReadResult(id_, {"format": props.get("format")})
-
-
 class RolloutProvider(_Provider):
     """Owns how many pods run and who gets traffic. Deleting it changes nothing."""
 
@@ -72,7 +58,19 @@ class RolloutProvider(_Provider):
 
 
 class GuardProvider(_Provider):
-    """Depends on all of a generation's objects, so that Pulumi must delete it before any of them."""
+    """Depends on all of a generation's objects, so that Pulumi must delete it before any of them.
+
+    It also serves the Login. That has no class of its own, so that an earlier release can still load the state.
+    """
+
+    def read(self, id_: str, props: Props) -> ReadResult:
+        """`destroy --run-program` calls no `check`, so reading the Login is its one way to pass on credentials."""
+        if "generation" in props or "connection" not in props:  # A refresh, of a Guard or of the Login.
+            return ReadResult(id_, props)
+        _note_connection(props)
+        # The Login is a run's first dynamic resource, so this loads while Pulumi creates the Kubernetes objects.
+        threading.Thread(target=import_module, args=(f"{__package__}.actions",), daemon=True).start()
+        return ReadResult(id_, {"format": props["format"]})  # So that no refresh passes this off as its run's.
 
     def diff(self, _id: str, olds: Props, news: Props) -> DiffResult:
         """To replace one of the objects, Pulumi must replace this too, and so must ask it first."""

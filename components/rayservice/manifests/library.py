@@ -12,6 +12,8 @@ from rayservice.model.fields import Document
 from rayservice.pod import protocol
 from rayservice.state import names
 
+_NOT_COPIED = ("kubectl.kubernetes.io/", "pulumi.com/")  # The last applied configuration holds a Secret's data.
+
 # Ray starts its workers with bash, so every image has it; with -p it reads no startup file. If `ray` is a wrapper, this
 # takes the Python beside it or on the PATH. It holds no `$(`, which Kubernetes would try to expand.
 _AS_RAY = """\
@@ -22,12 +24,16 @@ exec "`PATH=${ray%/*}:$PATH type -P python || PATH=${ray%/*}:$PATH type -P pytho
 
 
 def config_map(secret: Document) -> Document:
-    """Returns the ConfigMap of the generation that has this live Secret, which owns it and lends it its labels."""
+    """Returns the ConfigMap of the generation that has this live Secret, which owns it.
+
+    It gets the Secret's labels and annotations, since an admission rule may ask those of every object.
+    """
     owner = secret["metadata"]
+    annotations = {key: text for key, text in owner.get("annotations", {}).items() if not key.startswith(_NOT_COPIED)}
     metadata = {
         "name": names.library_name(owner["name"]),
         "labels": owner["labels"],
-        "annotations": {names.OWNER_ANNOTATION: owner.get("annotations", {}).get(names.OWNER_ANNOTATION, "")},
+        "annotations": annotations,
         "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": owner["name"], "uid": owner["uid"]}],
     }
     archive = {protocol.LIBRARY_ARCHIVE: base64.b64encode(zipped(pod_sources())).decode()}

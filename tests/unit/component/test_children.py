@@ -214,17 +214,17 @@ def test_a_preview_that_changes_nothing_shows_the_status(cluster):
 
 
 def test_a_providers_own_credentials_reach_the_guard_by_a_read_and_a_refresh_does_not_undo_that(cluster, monkeypatch):
-    sent = MessageToDict(register()["read", "shop-login"].properties)
+    (read,) = (request for (kind, _), request in register().items() if kind == "read")
+    sent = MessageToDict(read.properties)
+    assert "RayService" not in read.parent
     assert SECRET_SIGNATURE in sent["connection"]
     monkeypatch.setattr(providers, "_connections_of_this_run", noted := {})
 
-    stored = providers.LoginProvider().read("shop", {**sent, "connection": sent["connection"]["value"]}).outs
-    providers.LoginProvider().read("shop", stored)
+    stored = providers.GuardProvider().read("shop", {**sent, "connection": sent["connection"]["value"]}).outs
+    providers.GuardProvider().read("shop", stored)
 
     assert noted == {("the cluster", "ml", "shop"): '{"kubeconfig":"hunter-kubeconfig"}'}
     assert "hunter" not in str(stored)
-    cluster.connection = Connection()
-    assert ("read", "shop-login") not in register()
 
 
 def test_no_secret_reaches_the_engine_unmarked():

@@ -18,7 +18,9 @@ IN_STATE = {"Secret/shop-1": "of-the-secret"}
 
 class Api:
     def __init__(self):
-        self.objects = {"secrets/shop-1": {"metadata": {"name": "shop-1", "uid": "of-the-secret", "labels": LABELS}}}
+        annotations = {"example.com/ticket": "7", "kubectl.kubernetes.io/last-applied-configuration": "tokens"}
+        metadata = {"name": "shop-1", "uid": "of-the-secret", "labels": LABELS, "annotations": annotations}
+        self.objects = {"secrets/shop-1": {"metadata": metadata}}
         self.created = []
 
     def get(self, path):
@@ -37,7 +39,7 @@ def test_it_is_created_once_with_the_secrets_labels_and_owned_by_it():
         found = with_libraries(KubeClient(api, "ml", "shop"), IN_STATE, ["shop-1"])
         assert found == {**IN_STATE, "ConfigMap/shop-1-lib": "of-the-library"}
     (made,) = api.created
-    assert made["metadata"]["labels"] == LABELS
+    assert (made["metadata"]["labels"], made["metadata"]["annotations"]) == (LABELS, {"example.com/ticket": "7"})
     assert [owner["uid"] for owner in made["metadata"]["ownerReferences"]] == ["of-the-secret"]
     archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(made["binaryData"][protocol.LIBRARY_ARCHIVE])))
     assert {name: archive.read(name).decode() for name in archive.namelist()} == pod_sources()
