@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,6 +18,7 @@ from rayservice.state.errors import NoCredentials
 from .inputs import Inputs
 
 _SETTINGS = ("kubeconfig", "context", "cluster", "namespace")
+_logging_in = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,14 @@ async def _settings(provider: pulumi.ProviderResource | None) -> tuple[dict[str,
     return {key: None if value == UNKNOWN else value or None for key, value in given.items()}, is_known
 
 
-@cache
 def _api(connection: Connection) -> Api:
+    """Logs in once for all of a program's services, which ask at the same time."""
+    with _logging_in:
+        return _logged_in(connection)
+
+
+@cache
+def _logged_in(connection: Connection) -> Api:
     return Api(connection)
 
 

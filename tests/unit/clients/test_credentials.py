@@ -2,6 +2,8 @@ import base64
 import json
 import os
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -42,6 +44,19 @@ def test_an_inline_kubeconfig_with_its_certificate(tls, dump):
         document = kubeconfig(server, **{"certificate-authority-data": base64.b64encode(tls.certificate).decode()})
         api = Api(Connection(kubeconfig=dump(document)))
         assert (api.get("/"), api.default_namespace) == ("Bearer main-token", "default")
+
+
+def test_services_that_log_in_at_once_all_get_a_whole_certificate(tls, monkeypatch):
+    def slow_open(*arguments):
+        threading.Event().wait(0.1)
+        return open(*arguments)
+
+    monkeypatch.setattr("kubernetes.config.kube_config._temp_files", {})
+    monkeypatch.setattr("kubernetes.config.kube_config.open", slow_open, raising=False)
+    with serving(echo_token, tls.context) as server, ThreadPoolExecutor(4) as threads:
+        document = kubeconfig(server, **{"certificate-authority-data": base64.b64encode(tls.certificate).decode()})
+        answers = threads.map(lambda given: Api(given).get("/"), [Connection(kubeconfig=json.dumps(document))] * 4)
+        assert list(answers) == ["Bearer main-token"] * 4
 
 
 def test_a_certificate_file_is_found_beside_the_kubeconfig(tls, tmp_path):

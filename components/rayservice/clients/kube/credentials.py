@@ -5,6 +5,7 @@ import json
 import os
 import re
 import ssl
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +26,9 @@ _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TOKEN_KEYS = ("token", "tokenFile")
 _CERTIFICATE_KEYS = ("client-certificate", "client-certificate-data")
 _RENEWED_EARLY = 10
+
+# The official client copies inline certificates to shared files, and hands one out before it has been written.
+_loading = threading.Lock()
 
 
 class Connection(Model):
@@ -134,7 +138,9 @@ def _from_kubeconfig(document: Any, connection: Connection) -> Login:
         user |= {"token": credential.token} if credential.token else {}
         source, expires = f"the login from `{plugin['command']}`", credential.expires
     configuration = client.Configuration()
-    config.kube_config.KubeConfigLoader(document, connection.context, config_base_path=None).load_and_set(configuration)
+    loader = config.kube_config.KubeConfigLoader(document, connection.context, config_base_path=None)
+    with _loading:
+        loader.load_and_set(configuration)
     _require_key_pair(configuration, source)
     namespace = context.safe_get("namespace") or "default"
     return Login(configuration, namespace, source, cluster.get("proxy-url"), expires, _impersonation(user))
