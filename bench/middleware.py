@@ -5,6 +5,7 @@ import http.client
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from statistics import mean
 
 from rayservice.clients.kube.api import Api
 from rayservice.clients.kube.client import KubeClient
@@ -28,10 +29,10 @@ from .workbench import Workbench, by_turns, empty_stack
 
 _GENERATION = "shop-0123abcd"
 _WITHOUT = {f"{protocol.PACKAGE}/proxy/middleware.py": "middlewares = list\n"}
-_PER_ROUND = 1000
+_PER_ROUND = 400
 
 
-class _Side:
+class _Head:
     """A head that serves alone. It is made without Pulumi, since the gate would refuse one with no middleware."""
 
     def __init__(self, stack: Stack, changed_sources: dict[str, str]) -> None:
@@ -44,8 +45,6 @@ class _Side:
         archive = library.zipped({**library.pod_sources(), **changed_sources})
         code["binaryData"][protocol.LIBRARY_ARCHIVE] = base64.b64encode(archive).decode()
         stack.create({"apiVersion": "v1", "kind": "List", "items": [code, *objects.values()]})
-        self.microseconds: list[float] = []
-        self.rates: list[float] = []
 
     @contextmanager
     def connected(self) -> Iterator[http.client.HTTPConnection]:
@@ -78,25 +77,28 @@ class _Side:
 
 
 def measure(bench: Workbench) -> Iterator[Row]:
-    """The sides take turns request by request, so that whatever slows the machine slows both alike."""
+    """The pods take turns request by request, so that whatever slows the machine slows all alike.
+
+    Each side has two, since two proxies with the same code differ by a few percent.
+    """
     with ExitStack() as cleanup:
-        sides = [_Side(cleanup.enter_context(empty_stack()), changed) for changed in ({}, _WITHOUT)]
-        connections = {side: cleanup.enter_context(side.connected()) for side in sides}
-        for _ in range(1 + bench.rounds):
-            before, seconds = {side: side.proxy_seconds() for side in sides}, dict.fromkeys(sides, 0.0)
-            for side in by_turns(sides, _PER_ROUND):
-                seconds[side] += _seconds_of_request(connections[side])
-            for side in sides:
-                side.microseconds.append((side.proxy_seconds() - before[side]) / _PER_ROUND * 1e6)
-                side.rates.append(_PER_ROUND / seconds[side])
-        with_it, without = sides
-        if not with_it.counted() or without.counted():
+        pods = [_Head(cleanup.enter_context(empty_stack()), changed) for changed in ({}, _WITHOUT) * 2]
+        connections = {pod: cleanup.enter_context(pod.connected()) for pod in pods}
+        sides = (pods[::2], pods[1::2])
+        cpu_times, rates = (list[float](), list[float]()), (list[float](), list[float]())
+        for number in range(1 + bench.rounds):
+            before, seconds = {pod: pod.proxy_seconds() for pod in pods}, dict.fromkeys(pods, 0.0)
+            for pod in by_turns(pods, _PER_ROUND):
+                seconds[pod] += _seconds_of_request(connections[pod])
+            used = {pod: pod.proxy_seconds() - before[pod] for pod in pods}
+            for index, side in enumerate(sides) if number else ():  # The first round warms the proxies up.
+                cpu_times[index].append(mean(used[pod] for pod in side) / _PER_ROUND * 1e6)
+                rates[index].append(_PER_ROUND / mean(seconds[pod] for pod in side))
+        if [bool(pod.counted()) for pod in pods] != [True, False] * 2:
             raise RuntimeError("the middleware is not on exactly one side")
-    # The first round warms the proxies up.
     figure = "with the middleware, against without"
-    cpu_times = (with_it.microseconds[1:], without.microseconds[1:])
     yield compared(f"The proxy's CPU time per request {figure}", "µs", *cpu_times, at_most=1.02)
-    yield compared(f"One client's throughput {figure}", "requests/s", with_it.rates[1:], without.rates[1:], None, 0.97)
+    yield compared(f"One client's throughput {figure}", "requests/s", *rates, at_least=0.97)
 
 
 def _seconds_of_request(connection: http.client.HTTPConnection) -> float:

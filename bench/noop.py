@@ -1,15 +1,20 @@
-"""A `pulumi up` with nothing to do, against that of a program that only declares Kubernetes objects."""
+"""A `pulumi up` with nothing to do, against that of a program that only declares the same objects."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rayservice.config.load import load_service
+from rayservice.manifests.generation import generation_objects
+from rayservice.manifests.metadata import Placement
+from rayservice.manifests.network import network_policy
+from rayservice.manifests.shared import shared_objects
 from tests.stack.harness import Command, Stack
 
-from . import stock
 from .table import Row, compared
 from .workbench import Workbench, by_turns, empty_stack
 
+_GENERATION = "shop-0123abcd"
 _PLAIN_PROGRAM = """
 import json, pathlib
 import pulumi_kubernetes
@@ -33,13 +38,15 @@ def measure(bench: Workbench) -> Iterator[Row]:
 
 @contextmanager
 def plain_program(bench: Workbench) -> Iterator[Stack]:
-    """A deployed `pulumi_kubernetes` program that declares the baseline's objects, with no pods."""
+    """A deployed `pulumi_kubernetes` program that declares the same objects as ours, with no pods."""
     with empty_stack() as plain:
-        objects = stock.objects(plain, "plain", bench.config("v0"))
-        for item in objects:
-            item["metadata"] |= {"namespace": plain.namespace, "annotations": {"pulumi.com/skipAwait": "true"}}
-            if item["kind"] == "Deployment":
-                item["spec"]["replicas"] = 0
+        place = Placement(load_service("shop", bench.config("v0"), plain.folder), plain.namespace, "bench")
+        ours = [*shared_objects(place).values(), *generation_objects(place, _GENERATION, b"bench").values()]
+        objects = [
+            {("binary_data" if key == "binaryData" else key): value for key, value in item.items()}
+            for item in (*ours, network_policy(place, _GENERATION))
+            if item
+        ]
         (plain.folder / "objects.json").write_text(json.dumps(objects))
         (plain.folder / "__main__.py").write_text(_PLAIN_PROGRAM)
         plain.up()

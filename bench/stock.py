@@ -33,7 +33,7 @@ class Stock:
     def switch_to(self, config: Document) -> float:
         """Starts a cluster for the config, and moves the Service to it. Returns when the clock started."""
         generation = f"shop-{uuid.uuid4().hex[:8]}"
-        items, began = objects(self.stack, generation, config), time.time()
+        items, began = _objects(self.stack, generation, config), time.time()
         self.stack.create({"apiVersion": "v1", "kind": "List", "items": items})
         head = self.timeline.wait(generation, lambda moments: bool(moments.head_address), "running").head_address
         url = f"http://{host_port(head, _DASHBOARD)}/api/serve/applications/"
@@ -56,7 +56,7 @@ def empty_stock() -> Iterator[Stock]:
         yield Stock(stack, timeline)
 
 
-def objects(stack: Stack, generation: str, config: Document) -> list[Document]:
+def _objects(stack: Stack, generation: str, config: Document) -> list[Document]:
     """One cluster, with the image, code, sizes, variables and flags that the config gives ours."""
     labels, workers = {names.GENERATION_LABEL: generation}, config.get("workers", {}).get("cpu")
     head = f"{generation}-head"

@@ -114,10 +114,6 @@ async def register_children(
     cluster = (
         KubeClient(target.api, place.namespace, service.name) if target.api and place.namespace != UNKNOWN else None
     )
-    properties = Properties(urn, place, target)
-    if cluster:
-        # It has no parent. Pulumi reads it even if `--target` leaves a new component out, and would store an orphan.
-        Login(GuardProvider(), f"{name}-{digest(urn)[:6]}", properties.of_login(), pulumi.ResourceOptions(id=name))
     found, deployed = await _plan(component, cluster, place, shared)
     pairs = zip(service.releases, found.plan.releases, strict=True)
     generations = [
@@ -140,6 +136,11 @@ async def register_children(
     if found.replaces_format_1:
         pulumi.log.info(_NEW_BEHAVIOUR, component)
 
+    properties = Properties(urn, place, target)
+    if cluster:
+        login = {**properties.of_login(), "hasWork": bool(found.drift)}
+        # It has no parent. Pulumi reads it even if `--target` leaves a new component out, and would store an orphan.
+        Login(GuardProvider(), f"{name}-{digest(urn)[:6]}", login, pulumi.ResourceOptions(id=name))
     children, objects = _Children(component, name, place, found, inputs, properties).declare_all(shared, generations)
     props = properties.of_rollout(found, deployed, reviewed.releases, objects, inputs.has_unknowns)
     is_status_known = not pulumi.runtime.is_dry_run() or (is_as_deployed and not reviewed.drift and _is_steady(found))

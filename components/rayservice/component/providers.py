@@ -68,8 +68,8 @@ class GuardProvider(_Provider):
         if "generation" in props or "connection" not in props:  # A refresh, of a Guard or of the Login.
             return ReadResult(id_, props)
         _note_connection(props)
-        # The Login is a run's first dynamic resource, so this loads while Pulumi creates the Kubernetes objects.
-        threading.Thread(target=import_module, args=(f"{__package__}.actions",), daemon=True).start()
+        if props.get("hasWork"):  # The Login comes first, so this loads while Pulumi creates the Kubernetes objects.
+            threading.Thread(target=import_module, args=(f"{__package__}.actions",), daemon=True).start()
         return ReadResult(id_, {"format": props["format"]})  # So that no refresh passes this off as its run's.
 
     def diff(self, _id: str, olds: Props, news: Props) -> DiffResult:
