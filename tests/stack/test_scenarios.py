@@ -112,6 +112,7 @@ class TestTooFewGpusForTwoGenerations:
         fleet.assert_settled(fleet.release)
         assert_full_size(fleet, old)
 
+    @long
     def test_recreate_needs_no_spare_gpu_and_lets_requests_finish(self, fleet, gpus):
         gpus(2)
         fleet.configure(on_two_gpus("v4", "recreate"))
@@ -239,6 +240,7 @@ class TestOneServiceThroughEachKindOfChange:
         print(f"answers were back {time.time() - began:.0f} s after the head was deleted")
         assert stack.planned() == []
 
+    @long
     def test_a_standby_swap_loses_nothing_and_starts_no_pod(self, chain):
         configs = {"v3": with_worker("v3", "second"), "v4": service("v4")}
 

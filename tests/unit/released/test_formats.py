@@ -6,7 +6,7 @@ import json
 import pickle
 import secrets
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from rayservice.clients.kube.credentials import Connection
 from rayservice.clients.ray import formats as ray_formats
 from rayservice.component.providers import GuardProvider, RolloutProvider
 from rayservice.planner.deployed import Deployed
+from rayservice.planner.planner import make_plan_offline
 from rayservice.pod.files import PodFiles
 from rayservice.state.plan import Plan
 from rayservice.state.timeline import Timeline
@@ -67,10 +68,15 @@ def release(request):
 
 @pytest.fixture
 def today(release, monkeypatch):
-    """The properties that today's code gives its Rollout and its Guard, for the release's program and hash key."""
+    """The properties that today's code gives its Rollout and its Guard, for the release's program, objects and key."""
     program, engine = release.read("program"), Engine(release.rollout["objects"])
     monkeypatch.chdir(release.folder)
     monkeypatch.setattr(secrets, "token_bytes", lambda _count=None: bytes.fromhex(program["hashKey"]))
+
+    def make_plan(*given):
+        return replace(make_plan_offline(*given), existing=frozenset(release.rollout["objects"]))
+
+    monkeypatch.setattr("rayservice.component.graph.make_plan_offline", make_plan)
 
     async def run():
         pulumi.runtime.settings.set_root_resource(None)
