@@ -151,7 +151,7 @@ def test_every_module_imports_with_no_site_packages(root):
 import importlib, pkgutil, sys
 sys.path.insert(0, sys.argv[1])
 for module in pkgutil.walk_packages(sys.path[:1]):
-    print(importlib.import_module(module.name).__name__.removeprefix("{protocol.PACKAGE}."))
+    print(importlib.import_module(module.name).__name__)
 """
     archive = root / "opt/lib" / protocol.LIBRARY_ARCHIVE
     result = subprocess.run([python(), "-I", "-S", "-c", program, archive], capture_output=True, text=True)
