@@ -147,7 +147,7 @@ def test_the_scaler_starts_rays_autoscaler(root, gcs):
 
 def test_every_module_imports_with_no_site_packages(root):
     Container(root, "head")
-    program = f"""
+    program = """
 import importlib, pkgutil, sys
 sys.path.insert(0, sys.argv[1])
 for module in pkgutil.walk_packages(sys.path[:1]):
