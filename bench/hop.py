@@ -11,7 +11,7 @@ from tests.stack.harness import pod_address
 
 from . import cpu
 from .table import Row, verdict
-from .workbench import Workbench, by_turns, empty_stack
+from .workbench import Workbench, ask, by_turns, empty_stack
 
 _ROUTED = {"x-canary": "1"}
 _PER_ROUND = 500
@@ -48,12 +48,12 @@ def measure(bench: Workbench) -> Iterator[Row]:
         with closing(http.client.HTTPConnection(pod_address(head), timeout=30)) as connection:
             for is_routed in by_turns((True, False), count):
                 began = time.perf_counter()
-                if (generation in _ask(connection, is_routed)) and is_routed:
+                if (generation in ask(connection, _ROUTED if is_routed else None)) and is_routed:
                     raise RuntimeError("the header route was not followed")
                 seconds[is_routed].append(time.perf_counter() - began)
             before = cpu.of_proxy(stack, pod)
             for _ in range(count):
-                _ask(connection, is_routed=False)
+                ask(connection)
             per_request = (cpu.of_proxy(stack, pod) - before) / count
         added = float(stack.kubectl("exec", pod, "--", "python", "-c", _TIME_THE_CHOICE))
     forwarded, direct = (1000 * median(seconds[is_routed]) for is_routed in (True, False))
@@ -67,12 +67,3 @@ def measure(bench: Workbench) -> Iterator[Row]:
         *(f"{added * 1e6:.1f} µs", f"{per_request * 1e6:,.0f} µs", f"{added / per_request:.4f}"),
         verdict("under 0.01", added < 0.01 * per_request),
     )
-
-
-def _ask(connection: http.client.HTTPConnection, is_routed: bool) -> str:
-    connection.request("GET", "/", headers=_ROUTED if is_routed else {})
-    response = connection.getresponse()
-    answer = response.read().decode()
-    if response.status != 200:
-        raise RuntimeError(f"a request got HTTP {response.status}")
-    return answer

@@ -25,7 +25,7 @@ from tests.stack.harness import Stack, wait_for
 
 from . import cpu
 from .table import Row, compared
-from .workbench import Workbench, by_turns, empty_stack
+from .workbench import Workbench, ask, by_turns, empty_stack
 
 _GENERATION = "shop-0123abcd"
 _WITHOUT = {f"{protocol.PACKAGE}/proxy/middleware.py": "middlewares = list\n"}
@@ -89,7 +89,9 @@ def measure(bench: Workbench) -> Iterator[Row]:
         for number in range(1 + bench.rounds):
             before, seconds = {pod: pod.proxy_seconds() for pod in pods}, dict.fromkeys(pods, 0.0)
             for pod in by_turns(pods, _PER_ROUND):
-                seconds[pod] += _seconds_of_request(connections[pod])
+                began = time.perf_counter()
+                ask(connections[pod])
+                seconds[pod] += time.perf_counter() - began
             used = {pod: pod.proxy_seconds() - before[pod] for pod in pods}
             for index, side in enumerate(sides) if number else ():  # The first round warms the proxies up.
                 cpu_times[index].append(mean(used[pod] for pod in side) / _PER_ROUND * 1e6)
@@ -99,13 +101,3 @@ def measure(bench: Workbench) -> Iterator[Row]:
     figure = "with the middleware, against without"
     yield compared(f"The proxy's CPU time per request {figure}", "µs", *cpu_times, at_most=1.02)
     yield compared(f"One client's throughput {figure}", "requests/s", *rates, at_least=0.97)
-
-
-def _seconds_of_request(connection: http.client.HTTPConnection) -> float:
-    began = time.perf_counter()
-    connection.request("GET", "/")
-    response = connection.getresponse()
-    response.read()
-    if response.status != 200:
-        raise RuntimeError(f"a request got HTTP {response.status}")
-    return time.perf_counter() - began

@@ -7,13 +7,13 @@ import json
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from rayservice.model.fields import Document
 from rayservice.state import names
 from testbed.layout import host_port
-from tests.stack.harness import Stack
+from tests.stack.harness import Stack, wait_for
 
 from .timeline import Timeline
 from .workbench import empty_stack
@@ -37,10 +37,10 @@ class Stock:
         self.stack.create({"apiVersion": "v1", "kind": "List", "items": items})
         head = self.timeline.wait(generation, lambda moments: bool(moments.head_address), "running").head_address
         url = f"http://{host_port(head, _DASHBOARD)}/api/serve/applications/"
-        _until(lambda: _call(url, "PUT", config["serve"]) is not None, "Serve to take its config")
+        wait_for(lambda: _call(url, "PUT", config["serve"]) is not None, "Serve to take its config", _TIMEOUT, _POLL)
         pods = sum(item["spec"]["replicas"] for item in items if item["kind"] == "Deployment")
         self.timeline.wait(generation, lambda moments: len(moments.ready) == pods, "Ready")
-        _until(lambda: _is_running(url), "the application to run")
+        wait_for(lambda: _is_running(url), "the application to run", _TIMEOUT, _POLL)
         patch = {"spec": {"selector": {names.GENERATION_LABEL: generation}}}
         self.stack.kubectl("patch", "service", _SERVICE, "--patch", json.dumps(patch))
         return began
@@ -118,11 +118,3 @@ def _call(url: str, method: str, body: Document | None = None) -> bytes | None:
 def _is_running(url: str) -> bool:
     applications = json.loads(_call(url, "GET") or "{}").get("applications", {})
     return {item["status"] for item in applications.values()} == {"RUNNING"}
-
-
-def _until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _TIMEOUT
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"the baseline gave up waiting for {what}")
-        time.sleep(_POLL)

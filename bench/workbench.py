@@ -1,5 +1,6 @@
 """What the parts share: the options, and one service that Pulumi has deployed."""
 
+import http.client
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -64,6 +65,16 @@ class Workbench:
 def empty_stack() -> Iterator[Stack]:
     with tempfile.TemporaryDirectory() as folder, Stack(Path(folder)) as stack:
         yield stack
+
+
+def ask(connection: http.client.HTTPConnection, headers: dict[str, str] | None = None) -> str:
+    """Returns the answer to one request, which must succeed."""
+    connection.request("GET", "/", headers=headers or {})
+    response = connection.getresponse()
+    answer = response.read().decode()
+    if response.status != 200:
+        raise RuntimeError(f"a request got HTTP {response.status}")
+    return answer
 
 
 def by_turns(sides: Sequence[T], rounds: int) -> Iterator[T]:

@@ -36,11 +36,11 @@ HELD = (Client("long", "/?hold", ending="end"), Client("long-stream", "/?stream=
 HEAD, WORKERS = "ray.io/node-type=head", "ray.io/node-type=worker"
 
 
-def wait_for(condition, what, timeout=180):
+def wait_for(condition, what, timeout=180, pause=0.3):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.3)
+        time.sleep(pause)
     return result
 
 

@@ -1,6 +1,6 @@
 """Creates the ConfigMap that brings our code to a generation's pods.
 
-Pulumi would store it twice for each generation, and it writes its whole state after every step. So the Rollout
+Pulumi would store it three times for each generation, and it writes its whole state after every step. So the Rollout
 creates it, and the generation's Secret owns it.
 """
 

@@ -155,7 +155,7 @@ def _volumes(service: ResolvedSpec, generation: str, group: Group) -> dict[str, 
         "/dev/shm": {"name": "rayservice-shm", "emptyDir": shared_memory},
     }
     if service.code:
-        volumes[protocol.CODE_FOLDER] = {"name": "rayservice-code", "configMap": {"name": f"{generation}-code"}}
+        volumes[protocol.CODE_FOLDER] = {"name": "rayservice-code", "configMap": {"name": names.code_name(generation)}}
     if group.is_head and service.spec.fault_tolerance and service.spec.fault_tolerance.rocksdb:
         volumes[GCS_FOLDER] = {"name": "rayservice-gcs", "persistentVolumeClaim": {"claimName": generation}}
     if service.spec.cache:
