@@ -34,22 +34,25 @@ def serving(shop):
 
 
 def test_each_weight_is_met_on_one_connection_and_through_the_ingress(shop):
-    """Each step waits for a few more requests than the test measures with."""
-    weights = (1, 10, 50)
+    """Each step waits for a few more requests than the test measures with.
+
+    They have a route of their own. On `/`, they would be the latencies that the next test's bake is compared with.
+    """
+    weights, path = (1, 10, 50), "/weights"
     configure(shop, "weighed", *({"weight": f"{n}%", "for": 0, "minRequests": 40 * n + 10} for n in weights))
     assert "Canary:   1% for 0s, then 10% for 0s, then 50% for 0s" in shop.pulumi("preview").output
     up, address = shop.start_up(), shop.address()
     for weight, until in zip(weights, ("(step 2 of 3)", "(step 3 of 3)", "has the traffic"), strict=True):
         up.wait_for_line(f"has {weight}% of the requests")
-        direct = sides(address, 2000)
-        through = sides(os.environ["INGRESS_ADDRESS"], 2000, headers={"Host": shop.host})
+        direct = sides(address, 2000, path=path)
+        through = sides(os.environ["INGRESS_ADDRESS"], 2000, path=path, headers={"Host": shop.host})
         print(f"{weight}%: {direct['weighed']} of 2000 on one connection, {through['weighed']} through the Ingress")
         assert (direct["weighed"], through["weighed"]) == pytest.approx((20 * weight,) * 2, rel=0.1)
         if weight == 10:
             print(status := rayservice(shop, "status"))
             assert "canary: 10% to" in status
         while until not in up.output and up.process.poll() is None:
-            fetch(address)
+            fetch(address, path)
     up.finish()
     shop.assert_settled("weighed")
 
