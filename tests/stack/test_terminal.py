@@ -45,7 +45,7 @@ def test_the_progress_is_readable_in_a_narrow_terminal_and_a_wide_one(stack):
         assert any(step in line[:100] and "updating" in "".join(frame) for frame in frames for line in frame), step
 
     stack.configure(service("v3", rollout={"bake": 8}))
-    lines = {line for frame in up_in_terminal(stack, 170) for line in frame}
+    lines = {line for frame in up_in_terminal(stack, 240) for line in frame}
     print("\n".join(sorted(line for line in lines if "rayservice:index:RayService" in line)))
-    for step in ("1/1 pods scheduled", "probe DEPLOYING", "baking"):
+    for step in ("1/1 pods scheduled", "probe DEPLOYING", "baking", "0 of 0 requests failed"):
         assert {"rayservice:index:RayService" in line for line in lines if step in line} == {True}, step

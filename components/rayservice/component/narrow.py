@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_WIDE_ENOUGH = 170
+_WIDE_ENOUGH = 240  # A step's text begins near column 140, after the diff and the generation. A canary's takes 100.
 _TYPE_WIDTH = 48  # What a NetworkPolicy's row takes, so that the table gets no wider.
 _MAX_LINES = 4
 _FIRST_REPEAT, _LONGEST_REPEAT = 5, 300
