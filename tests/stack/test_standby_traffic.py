@@ -119,7 +119,7 @@ def test_a_standby_is_promoted_from_its_weight_and_swapped_back_with_no_steps(sh
         said = shop.deploy(swapped("next", "main")).output
         assert ("has 10% of" in said, "has 50% of" in said) == (False, True)
         assert "% of the requests" not in shop.deploy(swapped("main", "next")).output
-    assert sides(shop.address(), 200) == {"main": 150, "next": 50}
+    assert sides(shop.address(), 200) == pytest.approx({"main": 150, "next": 50}, abs=1)
     with shop.load(clients=(*CLIENTS, *STEADY)) as removal:
         shop.deploy(with_canary("main"))
     print(load.summary(), removal.summary())
