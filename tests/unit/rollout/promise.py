@@ -64,6 +64,7 @@ class Promise:
     def check(self, stopped=()):
         self._check_selected()
         self._check_unique_selectors()
+        self._check_splits_lead_away()
         for generation in self._world.generations():
             flaw = flaw_in(self._world.runtime(generation)["serve"])
             assert flaw not in GATE_FLAWS, f"the last good config of {generation} has the flaw {flaw}"
@@ -87,6 +88,11 @@ class Promise:
         shared = shared_selectors(self._world)
         assert shared <= self._left_shared, f"Services have the same selector: {shared - self._left_shared}"
         self._left_shared = shared
+
+    def _check_splits_lead_away(self):
+        for pod in self._world.pods.values():
+            for *_, targets in splits.in_force(self._world, pod):
+                assert targets[0].generation != pod.generation, f"{pod.generation} forwards to itself"
 
     def _check_selected(self):
         world, selected = self._world, self._selected_generations()

@@ -9,7 +9,7 @@ from rayservice.state.canary import fraction_for
 from rayservice.state.observations import Reading, Window
 from rayservice.state.sizes import Size
 from tests.unit.rollout import fakes, splits
-from tests.unit.rollout.configs import Config, service_of
+from tests.unit.rollout.configs import MIN_DRAIN, Config, service_of
 from tests.unit.rollout.engine import deployed
 from tests.unit.rollout.process import Faults, Killed
 from tests.unit.rollout.rest import assert_at_rest, assert_converges, assert_serves
@@ -204,6 +204,21 @@ def test_a_promotion_goes_on_from_the_standbys_weight_and_a_swap_back_takes_no_s
     stack.world.requests_per_tick = 0
     assert watched(stack, OLD.but(standby=NEW))[1] == []
     assert_at_rest(stack, OLD.but(standby=NEW))
+
+
+def test_after_a_swap_the_split_begins_only_once_the_standbys_service_has_had_time_to_move():
+    stack, first_seen = deployed(OLD.but(standby=NEW, traffic="25%")), {}
+    (old,), promoted = stack.world.serving(), stack.world.record().standby
+
+    def look(process):
+        world = process.world
+        if any(pod.generation == old for pod in world.behind(world.objects["Service", "shop-standby-svc"])):
+            first_seen.setdefault("moved", world.now)
+        if world.runtime(promoted).get("split"):
+            first_seen.setdefault("split", world.now)
+
+    assert stack.up(NEW.but(standby=OLD, traffic="25%"), process=stack.process(on_write=look)).ok
+    assert first_seen["split"] >= first_seen["moved"] + MIN_DRAIN
 
 
 def test_a_standby_with_more_than_the_last_step_still_takes_that_step():

@@ -15,6 +15,8 @@ from rayservice.state.canary import why_not_split
 from rayservice.state.observations import Pod, Report
 from rayservice.state.plan import Plan
 
+from .selectors import move_standby_service
+
 LAPSE = 20
 """The seconds after which a step's weight is 0 again, unless the deployer has renewed it."""
 _STANDBY_TIMEOUT = 15
@@ -83,6 +85,7 @@ def give_standby_traffic(run: Run, plan: Plan, generation: str) -> None:
     """Has the main release's generation follow `standby.traffic`, if the plan's standby is the one that runs."""
     standby, entry = plan.standby, run.record.generations[generation]
     if standby and standby.traffic and standby.generation == run.record.standby != generation:
+        move_standby_service(run, standby.generation, plan.settings.min_drain)
         write_split(run, generation, _standby_order(run, standby))
     elif entry.splits_to and not (entry.splits_to == plan.generation == run.record.standby):
         write_split(run, generation, None)  # A standby that is being promoted keeps its part until the switch.

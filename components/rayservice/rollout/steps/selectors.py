@@ -57,6 +57,25 @@ def set_standby_selector(run: Run, generation: str | None, only_from: str | None
         _select(run, service.name, selector)
 
 
+def move_standby_service(run: Run, standby: str, propagation: float) -> None:
+    """After a swap the standby Service leads to the promoted generation. Returns once it has stopped doing so.
+
+    A proxy that connected through it any sooner would keep that connection, and answer the standby's requests itself.
+    """
+
+    def leads_elsewhere() -> bool:
+        listed = {item.pod for item in run.cluster.endpoints(names.standby_service_name(run.cluster.service))}
+        return bool(listed - {pod.name for pod in run.pods(standby)})
+
+    if not leads_elsewhere():
+        return
+    set_standby_selector(run, standby)
+    end = run.now() + _ENDPOINTS_TIMEOUT
+    while leads_elsewhere() and run.now() < end:
+        run.sleep(QUICK_POLL)
+    run.sleep(propagation)
+
+
 def _withdraw_standby(run: Run, selector: Mapping[str, str]) -> None:
     """A generation that is about to leave the serve Service must be drained before it is the standby again."""
     service = run.cluster.find("Service", names.standby_service_name(run.cluster.service))
