@@ -383,8 +383,9 @@ class Stack:
         return up.finish()
 
     def end_held_requests(self, generation):
-        """Ends the requests that a generation holds open."""
-        fetch(pod_address(self.head(generation)), "/?end_held")
+        """Ends the requests that a generation holds open. Each proxy prefers its own pod's replica."""
+        for pod in (self.head(generation), *self.ready_pods(f"ray.io/cluster={generation},{WORKERS}")):
+            fetch(pod_address(pod), "/?end_held")
 
 
 def _answers(door):

@@ -13,7 +13,7 @@ from testbed import two_nodes
 from testbed.layout import FIRST, SECOND
 from testbed.load import Client
 from tests.stack.configs import SLOW_CLIENTS, WORKER, application, service
-from tests.stack.harness import CLIENTS, HELD, WORKERS, fetch, names, pod_address, releases, wait_for
+from tests.stack.harness import CLIENTS, WORKERS, names, releases, wait_for
 from tests.stack.steps import fail_the_bake
 
 pytestmark = pytest.mark.long
@@ -71,14 +71,7 @@ def test_an_update_loses_nothing_and_only_the_generation_reaches_its_gcs(stack):
     old = stack.pods()
     with stack.load(ingress=True, clients=CLIENTS + SLOW_CLIENTS) as load:
         stack.configure(spread("v2", head=SECOND, worker=FIRST, **settings))
-        for client in HELD * 2:
-            load.once(client, 600)
-        up = stack.start_up()
-        up.wait_for_line("has the traffic")
-        time.sleep(10)
-        for pod in old:  # Each proxy prefers its own pod's replica.
-            fetch(pod_address(pod), "/?end_held")
-        up.finish()
+        up = stack.up_with_held_requests(load, 10)
     print(f"the update took {up.seconds:.0f} s; {load.summary()}")
 
     assert load.lost == []
