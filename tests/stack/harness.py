@@ -298,6 +298,11 @@ class Stack:
         (head,) = self.pods(f"ray.io/cluster={generation or self.selected()},{HEAD}")
         return head
 
+    def evict(self, pod, succeeds=True):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        path = f"/api/v1/namespaces/{self.namespace}/pods/{pod}/eviction"
+        return self.kubectl("create", "--raw", path, "--filename", "-", stdin=json.dumps(eviction), succeeds=succeeds)
+
     def lose_head(self):
         """Deletes the head pod, and returns the seconds until another is Ready."""
         (head,), began = names(self.pods(HEAD)), time.time()

@@ -12,7 +12,6 @@ from tests.stack.balancer import Balancer
 from tests.stack.configs import WORKER, application, service
 from tests.stack.events import Events
 from tests.stack.harness import CLIENTS, WORKERS, fetch, names, releases, wait_for
-from tests.stack.test_healing import evict
 
 pytestmark = pytest.mark.long
 KEY = "load-balancer-key"
@@ -128,7 +127,7 @@ def test_an_eviction_and_a_scale_in_lose_nothing(stack):
 
         with load_through(doors, "eviction") as load:
             load.once(Client("long", "/?sleep=12", ending="end"), 60)
-            evict(stack, worker)
+            stack.evict(worker)
             evicted = time.time()
             wait_for(
                 lambda: worker not in names(stack.pods()) and stack.ready_pods(WORKERS), "the replica to move", 130

@@ -87,12 +87,6 @@ def test_with_rocksdb_workers_serve_through_the_loss_of_the_head(stack, tmp_path
     stack.kubectl("delete", "persistentvolume", stack.name, "--wait=false")
 
 
-def evict(stack, pod, succeeds=True):
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
-    path = f"/api/v1/namespaces/{stack.namespace}/pods/{pod}/eviction"
-    return stack.kubectl("create", "--raw", path, "--filename", "-", stdin=json.dumps(eviction), succeeds=succeeds)
-
-
 def test_workers_drain_when_evicted_or_scaled_in(stack):
     def config(replicas, workers):
         app = application("v1", deployment={"num_replicas": replicas, "max_replicas_per_node": 1})
@@ -108,13 +102,13 @@ def test_workers_drain_when_evicted_or_scaled_in(stack):
     with stack.load() as load:
         for _ in range(4):
             load.once(Client("long", "/?sleep=12", ending="end"), 60)
-        evict(stack, first)
-        assert "disruption budget" in evict(stack, second, succeeds=False)
+        stack.evict(first)
+        assert "disruption budget" in stack.evict(second, succeeds=False)
         wait_for(
             lambda: first not in names(stack.pods()) and len(stack.ready_pods(WORKERS)) == 2, "the replica to move"
         )
         (idle,) = names(stack.pods(WORKERS)) - names(stack.ready_pods(WORKERS))
-        evict(stack, idle)
+        stack.evict(idle)
 
         stack.deploy(config(replicas=1, workers=1))
         assert len(stack.pods(WORKERS)) == 1

@@ -11,7 +11,6 @@ from testbed.load import Client
 from tests.stack.configs import ONE_SLOT, WORKER, service
 from tests.stack.harness import ROOT, WORKERS, fetch, names, pod_address, wait_for
 from tests.stack.hub import Hub
-from tests.stack.test_healing import evict
 
 pytestmark = pytest.mark.long
 
@@ -87,7 +86,7 @@ def test_an_update_and_the_eviction_of_the_second_pod_lose_nothing(stack, hub):
 
     with stack.load(clients=STREAMS) as load:
         began = time.time()
-        evict(stack, second)
+        stack.evict(second)
         wait_for(lambda: second not in names(stack.pods()), "the pod to leave, long before its drainTimeout of 10m")
         left = time.time()
         wait_for(lambda: replicas_in(load, since=left), "an answer after that")
@@ -101,18 +100,25 @@ def test_the_budget_keeps_one_of_two_replicas_and_a_rolling_update_moves_whole_o
     def config(release):
         return split_model(hub, release, replicas=2, workers=4, rollout={"strategy": "rolling", "drainTimeout": 50})
 
+    def may_be_evicted(pods):
+        is_allowed = stack.get("pdb", stack.selected())["status"]["disruptionsAllowed"]
+        return is_allowed or pods - names(stack.ready_pods(WORKERS))  # The budget protects only Ready pods.
+
     stack.deploy(config("v1"))
 
     with stack.load(clients=STREAMS) as load:
         _, first, second = replica_of(fetch(stack.address()))
         others = names(stack.pods(WORKERS)) - {first, second}
         assert len(others) == 2
-        evict(stack, second)  # There is no room for a replacement until this replica has been drained.
-        while second in names(stack.pods()):
-            for pod in others:
-                assert "disruption budget" in evict(stack, pod, succeeds=False)
-            time.sleep(1)
-        wait_for(lambda: len(stack.ready_pods(WORKERS)) == 4, "the replica to start again")
+        stack.evict(second)  # There is no room for a replacement until this replica has been drained.
+        evicted = time.time()
+        for pod in others:
+            assert "disruption budget" in stack.evict(pod, succeeds=False)
+        wait_for(lambda: may_be_evicted(others), "the budget to allow the next eviction", pause=1)
+        print(f"allowed after {time.time() - evicted:.0f} s; the evicted pod is there: {second in names(stack.pods())}")
+        answering = {replica_of(fetch(pod_address(pod), "/?tokens=1")) for pod in stack.ready_pods(WORKERS)}
+        assert any({second, *others}.isdisjoint(pods) for _, *pods in answering), "the replica has not started again"
+        wait_for(lambda: second not in names(stack.pods()), "the pod to leave")
     assert_whole(load)
 
     with stack.load(clients=STREAMS) as load:
@@ -128,7 +134,7 @@ def test_the_only_replica_is_drained_when_there_is_no_room_for_another_and_reque
     _, _, second = replica_of(fetch(stack.address()))
 
     with stack.load(clients=[client._replace(patience=120) for client in STREAMS]) as load:
-        evict(stack, second)
+        stack.evict(second)
         wait_for(lambda: second not in names(stack.pods()), "the pod to leave")
         left = time.time()
         wait_for(lambda: replicas_in(load, since=left), "an answer after that")

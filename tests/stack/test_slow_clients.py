@@ -9,7 +9,6 @@ from tests.stack.configs import MB, WORKER, application, download, service, uplo
 from tests.stack.events import Events
 from tests.stack.harness import WORKERS, names, pod_address, releases, wait_for
 from tests.stack.steps import NOT_STOPPED
-from tests.stack.test_healing import evict
 
 pytestmark = pytest.mark.long
 
@@ -69,7 +68,7 @@ def test_a_scale_in_and_an_eviction_cut_no_slow_download(stack):
         for client in transfers(40):
             load.once(client, 60)
         time.sleep(2)
-        evict(stack, name)
+        stack.evict(name)
         evicted = time.time()
         wait_for(lambda: name not in names(stack.pods()), "the evicted worker to go")
         print(f"eviction: the worker stayed for {time.time() - evicted:.0f} s")
