@@ -78,8 +78,11 @@ def test_an_update_with_direct_ingress_alone_loses_nothing(stack):
 
 
 def test_a_release_whose_replicas_lack_the_middleware_fails_the_gate(stack):
-    app = {**application("v1"), "runtime_env": {"env_vars": {"RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": ""}}}
-    said = stack.deploy(service(app, env={"RAY_SERVE_ENABLE_HA_PROXY": "1"}), succeeds=False).output
+    """The first reload makes the pod Ready, and the replica starts well before the second, as it may on a busy node."""
+    slow_reloads = {"RAY_SERVE_ENABLE_HA_PROXY": "1", "RAY_SERVE_HAPROXY_BROADCAST_COALESCE_S": "15"}
+    no_middleware = {"env_vars": {"RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": ""}}
+    app = {**application("v1", start_seconds=17), "runtime_env": no_middleware}
+    said = stack.deploy(service(app, env=slow_reloads), succeeds=False).output
 
     assert "failed the gate, and got no traffic" in said
     assert "cannot be seen" in said

@@ -149,6 +149,23 @@ def of_proxies(snapshot: Snapshot, selector: Mapping[str, str]) -> Iterator[Find
         yield Finding(Reason.NO_READY_POD, "endpoints", "no pod that would take traffic is Ready", explains=False)
 
 
+def of_haproxies(snapshot: Snapshot) -> Iterator[Finding]:
+    """HAProxy learns of replicas in a reload, after Serve calls them running. Until then none can count as unseen.
+
+    Serve does not say which deployment takes the requests, so this waits only where each of them has a replica.
+    """
+    for application in snapshot.serve.applications.values() if snapshot.serve else ():
+        deployments = application.deployments
+        if not (application.has_route and deployments and all(item.running for item in deployments)):
+            continue
+        replicas = {replica for item in deployments for replica in item.replica_ids}
+        for pod in snapshot.pods:
+            report = snapshot.reports.get(pod.name)
+            if pod.serving and report and report.routes_to is not None and replicas.isdisjoint(report.routes_to):
+                text = f"HAProxy in pod {pod.name} has no replica of application {application.name} yet"
+                yield Finding(Reason.PROXY_NOT_READY, f"HAProxy of {pod.name} for {application.name}", text)
+
+
 def of_unseen_traffic(snapshot: Snapshot) -> Iterator[Finding]:
     for pod, report in snapshot.reports.items():
         if report and report.unseen:

@@ -21,6 +21,7 @@ format 1 reports none of these keys, and its `errors` are 5xx answers:
 `routes` counts requests and each kind of failure since the agent started. `waiting` counts the requests in flight by
 the seconds for which the application has sent them nothing. `recent` covers the last five minutes that had traffic,
 with each route's longest such silence. `unseen` lists the ports on which Serve takes requests that nothing counts.
+`routesTo` has the id of one replica from each of HAProxy's backends, and is null in a pod without HAProxy.
 
 `latencies`, beside `routes` and in `recent`, counts each route's requests by the time to their first byte, in the
 buckets of `latency.py`. `pending` does so for the requests that still wait for it. `canSplit` says whether the pod can

@@ -246,6 +246,7 @@ class Application:
     deployments: tuple[Deployment, ...] = ()
     deployed_at: float = 0
     """When Serve last took a config for it."""
+    has_route: bool = True
 
 
 @dataclass(frozen=True)
@@ -310,6 +311,8 @@ class Report:
     """The last minutes that had traffic."""
     unseen: tuple[int, ...] = ()
     """The ports on which Serve takes requests that nothing counts."""
+    routes_to: frozenset[str] | None = None
+    """The id of one replica from each of HAProxy's backends. None without HAProxy, or from an earlier agent."""
     forwarding: bool = False
     ray: tuple[int, int] | None = None
     lacks_auth: bool = False

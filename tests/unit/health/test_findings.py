@@ -187,6 +187,26 @@ def test_proxies_must_be_healthy_in_ready_pods(status, ready, selector, subjects
     assert [item.subject for item in findings.of_proxies(seen, selector)] == subjects
 
 
+@pytest.mark.parametrize(
+    ("routes_to", "has_route", "door_states", "waits"),
+    [
+        (frozenset(), True, ("RUNNING",), True),
+        (frozenset({"stopped", "of another application"}), True, ("RUNNING",), True),
+        (frozenset({"door"}), True, ("RUNNING",), False),
+        (None, True, ("RUNNING",), False),
+        (frozenset(), False, ("RUNNING",), False),
+        (frozenset(), True, (), False),
+    ],
+)
+def test_haproxy_must_have_a_replica_of_each_application_that_it_can_have(routes_to, has_route, door_states, waits):
+    door = Deployment("fruit", "Door", "HEALTHY", replica_states=door_states, replica_ids=frozenset({"door"}))
+    stand = Deployment("fruit", "Stand", "HEALTHY", replica_states=("RUNNING",), replica_ids=frozenset({"stand"}))
+    serve = Serve({"fruit": Application("fruit", "RUNNING", deployments=(door, stand), has_route=has_route)})
+    reports = {"head": Report(routes_to=frozenset({"door"})), "worker": Report(routes_to=routes_to)}
+    found = findings.of_haproxies(snapshot(serve=serve, reports=reports))
+    assert [item.subject for item in found] == ["HAProxy of worker for fruit"] * waits
+
+
 def test_a_long_traceback_keeps_its_first_line_and_its_end_without_colours():
     detail = "\n".join(f"\x1b[36mline {number}\x1b[39m" for number in range(100))
     lines = findings.Finding(Reason.UNHEALTHY, "subject", "it failed", detail=detail).in_full().splitlines()

@@ -30,10 +30,12 @@ frontend http_frontend
     use_backend empty if {{ path /none }}
     default_backend shop
 backend empty
+backend idle
+    server SERVE_PROXY_ACTOR-fallback-head {other.address}:{other.port} check backup
 backend shop
     balance roundrobin
-    server there {other.address}:{other.port} check
-    server here 127.0.0.1:{replica.port} check
+    server SERVE_REPLICA_shop-Stand-there {other.address}:{other.port} check
+    server SERVE_REPLICA_shop-Stand-here 127.0.0.1:{replica.port} check
 """
 LAUNCH = """
 import os, sys
@@ -170,6 +172,14 @@ def test_a_local_replica_without_the_middleware_is_unseen(run):
     async def steps(node, _):
         os.unlink(*node.files.traffic_sockets("replica"))
         assert (await node.tell())["unseen"] == [node.replica.port]
+
+    run(steps)
+
+
+def test_it_names_a_replica_of_each_backend_that_has_one(run):
+    async def steps(node, _):
+        assert (await node.tell())["routesTo"] == ["here"]
+        assert (await node.other.tell())["routesTo"] is None
 
     run(steps)
 

@@ -294,6 +294,7 @@ class FakeRay:
         pod.finished |= action == protocol.FINISH
         pod.idle_clients &= action != protocol.HANG_UP
         in_flight, head = int(pod.in_flight_until > now), self._world.head(pod.generation)
+        reloads_at = self._world.haproxy_reloads_at
         return seen.Report(
             in_flight=in_flight,
             quiet_for=0 if pod.busy_clients else max(0, now - pod.in_flight_until),
@@ -306,6 +307,7 @@ class FakeRay:
             term=pod.term,
             recent=_RECENT if self._world.keeps_baseline else None,
             unseen=self._world.unseen_ports,
+            routes_to=reloads_at and frozenset([head.name] if head and now >= reloads_at else []),
             forwarding=pod.forwarding,
             ray=self._world.ray,
             lacks_auth=self._world.ray < (2, 52),

@@ -145,6 +145,26 @@ def test_many_pods_are_sampled_by_group():
     assert sample(pods[:12]) == pods[:12]
 
 
+def test_the_switch_waits_for_haproxy_to_learn_of_the_replicas():
+    stack = deployed(Config())
+    old, reloads_at = stack.world.serving(), stack.world.now + READY_TIMEOUT - 1
+    stack.world.haproxy_reloads_at = reloads_at
+
+    def look(process):
+        assert process.world.serving() == old or process.world.now >= reloads_at
+
+    assert stack.up(Config(price=2), process=stack.process(on_write=look)).ok
+    assert stack.world.serving() != old
+
+
+def test_a_haproxy_that_never_learns_of_the_replicas_fails_the_gate():
+    stack = deployed(Config())
+    stack.world.haproxy_reloads_at = float("inf")
+    error = stack.up(Config(price=2)).error
+    assert "failed the gate, and got no traffic" in error
+    assert "has no replica of application fruit yet" in error
+
+
 def test_a_release_whose_traffic_cannot_be_seen_gets_none():
     stack = deployed(Config())
     stack.world.unseen_ports = (8000,)

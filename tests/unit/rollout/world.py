@@ -143,6 +143,8 @@ class World:
         self.shutdown_seconds = 0
         self.pull_seconds, self.puller_image = _START, "good"
         self.unseen_ports = ()
+        self.haproxy_reloads_at = None
+        """With HAProxy, the time from which it has the replicas."""
         self.ray = (2, 61)
         self.archive = FakeArchive()
         self.failsafes = {}

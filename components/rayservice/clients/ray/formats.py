@@ -40,6 +40,7 @@ def serve(reply: Document, placed: Mapping[str, PlacementGroup] | None = None) -
             message=without_advice(item.get("message") or ""),
             deployments=tuple(_placed_deployment(name, item, key, placed or {}) for key in item.get("deployments", {})),
             deployed_at=item.get("last_deployed_time_s") or 0,
+            has_route=item.get("route_prefix") is not None,
         )
         for name, item in reply["applications"].items()
     }
@@ -83,6 +84,7 @@ def report(reply: Document | None) -> Report | None:
         recent=recent
         and Window(recent["seconds"], recent["routes"], recent["longest"], _buckets(recent.get("latencies"))),
         unseen=tuple(reply.get("unseen", ())),
+        routes_to=None if reply.get("routesTo") is None else frozenset(reply["routesTo"]),
         forwarding=reply.get("forwarding", False),
         ray=parse_version(reply["ray"]) if "ray" in reply else None,
         lacks_auth=reply.get("lacksAuth", False),

@@ -107,6 +107,7 @@ class Meter:
             "pending": added_up(part.get("pending", {}) for part in parts),
             "recent": {**self._tally.recent(), "latencies": self._latencies.recent()["routes"]},
             "unseen": unseen,
+            "routesTo": [item for part in haproxies for item in part.get("routesTo", ())] if haproxies else None,
             "forwarding": bool(self._files.forwarding()) and not unseen and all(part["forwarding"] for part in proxies),
             "canSplit": not unseen and all(part.get("canSplit") for part in proxies),
             "splits": _splits([part["splits"] for part in proxies if "splits" in part]),

@@ -20,6 +20,7 @@ from . import config
 _RELOAD_INTERVAL = 10
 _NO_REPLICA = "routes with no replica"
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|\[::1\]):(\d+)")
+_REPLICA = re.compile(r"SERVE_REPLICA.*-(\w+)")
 
 
 class HAProxy:
@@ -63,11 +64,13 @@ class HAProxy:
             threading.Thread(target=self._send_goaway, daemon=True).start()
         errors = int(counts["gpc0"])
         local = (_LOOPBACK.fullmatch(row["addr"]) for row in rows)
+        replicas = {row["pxname"]: match[1] for row in rows if (match := _REPLICA.fullmatch(row["svname"]))}
         return {
             "inFlight": int(counts["conn_cur"]),
             "routes": {_NO_REPLICA: {protocol.REQUESTS: errors, protocol.SERVER_ERROR: errors}},
             "ports": list(self._ports),
             "localServers": [int(match[1]) for match in local if match],
+            "routesTo": list(replicas.values()),
             "forwarding": entries["httpPort"] != "0",
         }
 

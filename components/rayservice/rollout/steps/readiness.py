@@ -68,6 +68,7 @@ class Readiness:
                 found += findings.of_failed_starts(snapshot, replicas_seen)
                 found += findings.of_proxies(snapshot, self._selector)
                 if self._is_new:
+                    found += findings.of_haproxies(snapshot)
                     found += findings.of_unseen_traffic(snapshot)
                     found = found or list(findings.of_missing_reports(snapshot, self._selector))
             elif not no_nodes:
